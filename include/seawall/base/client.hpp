@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "seawall/base/address.hpp"
+
+namespace seawall {
+
+enum class Scope : std::uint8_t { client, subnet };
+
+constexpr std::string_view name_of(Scope scope) {
+  return scope == Scope::client ? "client" : "subnet";
+}
+
+// A client (an IPv4 address or an IPv6 /64) or a subnet (its /24 or /48) in one word. IPv4 takes the
+// place of IPv6 multicast, which is never a source.
+class ClientId {
+ public:
+  constexpr ClientId() = default;
+  constexpr explicit ClientId(Address address)
+      : bits_(address.is_v4() ? kV4 | address.as_v4() : address.high) {}
+
+  constexpr std::uint64_t bits() const { return bits_; }
+  constexpr bool is_v4() const { return bits_ >= kV4; }
+
+  constexpr ClientId subnet() const {
+    ClientId subnet;
+    subnet.bits_ = bits_ & (is_v4() ? ~0xffULL : ~0xffffULL);
+    return subnet;
+  }
+  constexpr ClientId at(Scope scope) const { return scope == Scope::client ? *this : subnet(); }
+
+  constexpr Prefix prefix(Scope scope) const {
+    if (is_v4()) return {Address::v4(static_cast<std::uint32_t>(bits_)), scope == Scope::client ? 32U : 24U};
+    return {Address{bits_, 0}, scope == Scope::client ? 64U : 48U};
+  }
+
+  friend constexpr bool operator==(const ClientId&, const ClientId&) = default;
+
+ private:
+  static constexpr std::uint64_t kV4 = 0xffff'ffff'0000'0000ULL;
+
+  std::uint64_t bits_ = 0;
+};
+
+}  // namespace seawall

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace seawall {
+
+using Duration = std::chrono::nanoseconds;
+
+// Reads as Unix time when the process starts and is monotonic from there on, so that windows are aligned
+// to the clock, yet a stepped clock frees no ban and locks no one out.
+struct Clock {
+  using duration = Duration;
+  using rep = Duration::rep;
+  using period = Duration::period;
+  using time_point = std::chrono::time_point<Clock>;
+  static constexpr bool is_steady = true;
+
+  static time_point now();
+
+  // For what is stored or shown. Both leave the largest time point, "never", as it is.
+  static std::chrono::system_clock::time_point to_wall(time_point instant);
+  static time_point from_wall(std::chrono::system_clock::time_point wall);
+};
+
+using Instant = Clock::time_point;
+
+inline constexpr Instant kNever = Instant::max();
+inline constexpr Duration kLongestDuration = std::chrono::days{3650};
+
+// Whole seconds since 1970: the stamp that tables keep.
+constexpr std::uint32_t second_of(Instant instant) {
+  return static_cast<std::uint32_t>(static_cast<std::uint64_t>(instant.time_since_epoch().count()) /
+                                    1'000'000'000U);
+}
+
+constexpr Instant instant_of(std::uint32_t second) {
+  return Instant{std::chrono::seconds{second}};
+}
+
+// Reads "250ms", "90s", "10m", "1h30m", "7d", "4w", or a bare number of seconds.
+// Throws Error for anything else, and past kLongestDuration.
+Duration parse_duration(std::string_view text);
+
+// The shortest form that parse_duration reads back, to the millisecond.
+std::string format_duration(Duration duration);
+
+}  // namespace seawall
