@@ -1,0 +1,57 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string_view>
+
+namespace seawall::wire {
+
+constexpr char to_lower(char letter) {
+  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + ('a' - 'A')) : letter;
+}
+
+constexpr bool equals_lower(std::string_view text, std::string_view lower) {
+  return std::ranges::equal(text, lower, {}, to_lower);
+}
+
+std::string_view trim(std::string_view text);
+
+// Takes off `list` what stands before the first separator, and returns it trimmed.
+std::string_view take_item(std::string_view& list, char separator);
+
+// A view of a request's head. It takes any text, also a head that is cut short, and copies nothing.
+class RequestHead {
+ public:
+  explicit RequestHead(std::string_view text);
+
+  // The size of the head that the text begins with, if all of it is there.
+  static std::optional<std::size_t> size_in(std::string_view text);
+
+  std::string_view method() const { return method_; }
+  // The path and query, also of a target that is a whole URL.
+  std::string_view target() const { return target_; }
+  // From the target if that is a whole URL (RFC 9112 3.2.2), and otherwise from the header.
+  std::string_view host() const;
+
+  // The first value. `name` is in lower case.
+  std::optional<std::string_view> header(std::string_view name) const {
+    std::string_view lines = headers_;
+    return take_header(lines, name);
+  }
+
+  template <typename Visit>
+  void for_each_header(std::string_view name, Visit visit) const {
+    std::string_view lines = headers_;
+    while (const std::optional<std::string_view> value = take_header(lines, name)) visit(*value);
+  }
+
+ private:
+  static std::optional<std::string_view> take_header(std::string_view& lines, std::string_view name);
+
+  std::string_view method_;
+  std::string_view authority_;
+  std::string_view target_;
+  std::string_view headers_;
+};
+
+}  // namespace seawall::wire

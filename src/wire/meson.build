@@ -1,0 +1,17 @@
+llhttp = dependency('libllhttp', required: false)
+if not llhttp.found()
+  # Debian 12 has llhttp only as C source, in the package node-llhttp.
+  llhttp_headers = include_directories('/usr/share/include/llhttp', is_system: true)
+  llhttp = declare_dependency(include_directories: llhttp_headers,
+    link_with: static_library('llhttp',
+      '/usr/share/llhttp/api.c', '/usr/share/llhttp/http.c', '/usr/share/llhttp/llhttp.c',
+      include_directories: llhttp_headers, c_args: '-msse4.2',
+      override_options: ['warning_level=0', 'werror=false', 'unity=off']))
+endif
+
+wire_lib = static_library('wire',
+  'cookie.cpp', 'forwarded_for.cpp', 'frame_writer.cpp', 'http_framer.cpp', 'packet.cpp', 'request_head.cpp',
+  'simple_request.cpp', 'tls_framer.cpp',
+  dependencies: [base, llhttp, dpdk.partial_dependency(compile_args: true, includes: true)],
+  override_options: ['optimization=3'])
+wire = declare_dependency(link_with: wire_lib, dependencies: [base, llhttp])
