@@ -1,0 +1,261 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <random>
+#include <unordered_map>
+#include <vector>
+
+#include "profiles.hpp"
+#include "seawall/base/client.hpp"
+#include "seawall/base/error.hpp"
+#include "seawall/wire/frame_writer.hpp"
+
+namespace seawall::traffic {
+namespace {
+
+using wire::kAck;
+using wire::kFin;
+using wire::kRst;
+using wire::kSyn;
+
+constexpr Duration kPatience = std::chrono::seconds{1};
+constexpr std::uint32_t kMostConnectionsEach = 1024;
+
+// 200 bytes, unless the host and path need more.
+std::string make_request(const Plan& plan) {
+  constexpr std::size_t kUsualSize = 200;
+  constexpr std::size_t kLongestName = 500;
+  const auto is_plain = [](const std::string& text) {
+    return !text.empty() && text.size() <= kLongestName &&
+           std::ranges::all_of(text, [](char letter) { return letter > ' ' && letter < 0x7f; });
+  };
+  if (!is_plain(plan.host) || !is_plain(plan.path) || plan.path[0] != '/') {
+    throw Error(
+        fmt::format("the host and the path must each be 1 to {} printable characters without spaces, "
+                    "and the path must begin with /",
+                    kLongestName));
+  }
+  std::string request = fmt::format(
+      "GET {} HTTP/1.1\r\nHost: {}\r\nUser-Agent: seawall-gen\r\nAccept: */*\r\nCookie: padding=", plan.path,
+      plan.host);
+  request.resize(std::max(request.size(), kUsualSize - 4), 'x');
+  return request + "\r\n\r\n";
+}
+
+// 0 if the segment does not begin a response.
+unsigned status_of(std::string_view segment) {
+  unsigned status = 0;
+  if (segment.starts_with("HTTP/1.") && segment.size() >= 12)
+    std::from_chars(&segment[9], &segment[9] + 3, status);
+  return status;
+}
+
+// Keep-alive connections that take turns, with one request in flight on each. Their TCP never retransmits: a
+// connection that hears nothing is replaced.
+class HttpClients final : public Generator {
+ public:
+  HttpClients(const Plan& plan, const Sources& sources, std::uint64_t clients)
+      : plan_(plan),
+        request_(make_request(plan)),
+        each_(plan.connections.value_or(info_of(plan.profile).connections)),
+        most_requests_(plan.requests_per_connection.value_or(info_of(plan.profile).requests_per_connection)),
+        random_(plan.seed) {
+    if (each_ == 0 || each_ > kMostConnectionsEach || clients > kMaxConnections / each_) {
+      throw Error(fmt::format("a client can have 1 to {} connections, and all together at most {}",
+                              kMostConnectionsEach, kMaxConnections));
+    }
+    connections_.reserve(clients * each_);
+    for (std::uint64_t client = 0; client < clients; ++client) {
+      const Address address = sources.at(client);
+      first_connection_.emplace(ClientId{address}.bits(), connections_.size());
+      const auto round = static_cast<std::uint16_t>(random_() % (kClientPorts / each_));
+      connections_.insert(connections_.end(), each_, Connection{.client = address, .round = round});
+    }
+  }
+
+  bool fire(Instant now, const Send& send) override {
+    Connection& connection = connections_[turn_];
+    turn_ = (turn_ + 1) % connections_.size();
+    if (connection.state != State::closed && connection.state != State::idle) {
+      if (now - connection.fired < kPatience) return false;
+      abandon(connection, send);
+    }
+    connection.fired = now;
+    ++stats_.shots;
+    ++waiting_;
+    unclosed_ = connections_.size();
+    if (connection.state == State::idle) {
+      send_request(connection, send);
+    } else {
+      open(connection, send);
+    }
+    return true;
+  }
+
+  void receive(Bytes frame, const Send& send) override {
+    wire::Packet packet;
+    packet.parse(frame);
+    Connection* connection = addressee(packet);
+    if (connection == nullptr || connection->state == State::closed) return;
+    if (packet.has(kRst)) {
+      if (is_waiting(*connection)) ++stats_.resets;
+      settle(*connection, State::closed);
+    } else if (connection->state == State::opening) {
+      if (packet.has(kSyn) && packet.has(kAck)) take_syn_ack(*connection, packet, send);
+    } else if (!packet.has(kSyn)) {
+      take_segment(*connection, packet, send);
+    }
+  }
+
+  bool hang_up(std::size_t most, const Send& send) override {
+    const bool any_left = unclosed_ != 0;
+    for (; most != 0 && unclosed_ != 0; --most) {
+      Connection& connection = connections_[--unclosed_];
+      if (is_waiting(connection)) abandon(connection, send);
+      if (connection.state == State::idle) close(connection, send);
+    }
+    return any_left;
+  }
+
+  std::uint64_t waiting() const override { return waiting_; }
+
+ private:
+  enum class State : std::uint8_t { closed, opening, asking, idle, closing };
+
+  struct Connection {
+    Address client;
+    Instant fired;
+    wire::Seq next;
+    wire::Seq expected;
+    std::uint32_t requests = 0;
+    std::uint16_t round = 0;  // Moves it to another port each time that it opens.
+    State state = State::closed;
+  };
+
+  static bool is_waiting(const Connection& connection) {
+    return connection.state == State::opening || connection.state == State::asking;
+  }
+
+  // A client's connections interleave their ports, so a port tells whose it is.
+  std::uint16_t port_of(const Connection& connection) const {
+    const auto lane = static_cast<std::size_t>(&connection - connections_.data()) % each_;
+    return static_cast<std::uint16_t>(kFirstClientPort + connection.round * each_ + lane);
+  }
+
+  Connection* addressee(const wire::Packet& packet) {
+    if (packet.kind != wire::Kind::tcp || packet.source != plan_.target ||
+        packet.source_port() != plan_.port) {
+      return nullptr;
+    }
+    const auto first = first_connection_.find(ClientId{packet.destination}.bits());
+    if (first == first_connection_.end()) return nullptr;
+    Connection& connection =
+        connections_[first->second + (packet.destination_port() - kFirstClientPort) % each_];
+    return port_of(connection) == packet.destination_port() ? &connection : nullptr;
+  }
+
+  void transmit(const Connection& connection, const wire::Segment& segment, const Send& send) {
+    const wire::Flow flow{connection.client, plan_.target, port_of(connection), plan_.port};
+    ++stats_.frames;
+    send({frame_.data(), write_tcp(frame_, plan_.link, flow, wire::Toward::origin, segment)});
+  }
+
+  void send_flags(const Connection& connection, std::uint8_t flags, const Send& send, Bytes payload = {}) {
+    transmit(connection, {connection.next, connection.expected, flags, kWindow, {}, payload}, send);
+  }
+
+  void send_syn(const Connection& connection, const Send& send) {
+    transmit(connection,
+             {.seq = connection.next - 1, .flags = kSyn, .window = kWindow, .options = {.mss = kMss}}, send);
+  }
+
+  void open(Connection& connection, const Send& send) {
+    connection.round = static_cast<std::uint16_t>((connection.round + 1U) % (kClientPorts / each_));
+    connection.next = wire::Seq{static_cast<std::uint32_t>(random_())};
+    connection.requests = 0;
+    connection.state = State::opening;
+    send_syn(connection, send);
+  }
+
+  void send_request(Connection& connection, const Send& send) {
+    send_flags(connection, kAck | wire::kPsh, send, as_bytes(request_));
+    connection.next += static_cast<std::uint32_t>(request_.size());
+    ++connection.requests;
+    connection.state = State::asking;
+  }
+
+  void close(Connection& connection, const Send& send) {
+    send_flags(connection, kFin | kAck, send);
+    connection.next += 1;
+    connection.state = State::closing;
+  }
+
+  void settle(Connection& connection, State state) {
+    if (is_waiting(connection)) --waiting_;
+    connection.state = state;
+  }
+
+  void abandon(Connection& connection, const Send& send) {
+    if (is_waiting(connection)) ++stats_.unanswered;
+    if (connection.state != State::opening) send_flags(connection, kRst | kAck, send);
+    settle(connection, State::closed);
+  }
+
+  void take_syn_ack(Connection& connection, const wire::Packet& packet, const Send& send) {
+    if (packet.ack() != connection.next) {
+      // As a real stack does (RFC 9293 3.10.7.3), but only once, so that two machines cannot loop.
+      transmit(connection, wire::reset_for(packet), send);
+      if (connection.requests++ == 0) send_syn(connection, send);
+      return;
+    }
+    connection.expected = packet.end_seq();
+    connection.requests = 0;
+    ++stats_.handshakes;
+    send_flags(connection, kAck, send);
+    send_request(connection, send);
+  }
+
+  void take_segment(Connection& connection, const wire::Packet& packet, const Send& send) {
+    if (packet.end_seq() == packet.seq()) return;
+    if (packet.seq() != connection.expected) return send_flags(connection, kAck, send);
+    connection.expected = packet.end_seq();
+    const std::string_view text = as_text(packet.payload());
+    bool done = packet.has(kFin);
+    if (const unsigned status = status_of(text); status != 0 && connection.state == State::asking) {
+      ++stats_.statuses[status];
+      settle(connection, State::idle);
+      done = done || connection.requests == most_requests_ ||
+             text.find("\r\nConnection: close") != std::string_view::npos;
+    }
+    if (done && connection.state != State::closing) {
+      if (is_waiting(connection)) ++stats_.unanswered;
+      settle(connection, State::idle);
+      close(connection, send);
+    } else {
+      send_flags(connection, kAck, send);
+    }
+    if (packet.has(kFin)) connection.state = State::closed;
+  }
+
+  Plan plan_;
+  std::string request_;
+  std::uint32_t each_;
+  std::uint32_t most_requests_;
+  std::mt19937_64 random_;
+  std::vector<Connection> connections_;
+  std::unordered_map<std::uint64_t, std::size_t> first_connection_;  // By client.
+  std::size_t turn_ = 0;
+  std::size_t unclosed_ = 0;  // hang_up() has been through the connections from here on.
+  std::uint64_t waiting_ = 0;
+  std::array<std::uint8_t, wire::kMaxHeadersSize + kMaxFrameSize> frame_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Generator> make_http_clients(const Plan& plan, const Sources& sources,
+                                             std::uint64_t clients) {
+  return std::make_unique<HttpClients>(plan, sources, clients);
+}
+
+}  // namespace seawall::traffic

@@ -1,0 +1,67 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <random>
+#include <vector>
+
+#include "profiles.hpp"
+#include "seawall/base/error.hpp"
+#include "seawall/wire/frame_writer.hpp"
+
+namespace seawall::traffic {
+namespace {
+
+std::size_t datagram_payload_size(const Plan& plan) {
+  if (plan.frame_size > kMaxFrameSize)
+    throw Error(fmt::format("a frame can be at most {} bytes", kMaxFrameSize));
+  const std::size_t headers = plan.link.size + sizeof(wire::UdpHeader) +
+                              (plan.target.is_v4() ? sizeof(wire::Ipv4Header) : sizeof(wire::Ipv6Header));
+  return std::max(plan.frame_size, headers) - headers;
+}
+
+// SYNs or datagrams, each from a client drawn at random.
+class PacketFlood final : public Generator {
+ public:
+  PacketFlood(const Plan& plan, const Sources& sources, std::uint64_t clients)
+      : plan_(plan),
+        sources_(sources),
+        clients_(clients),
+        random_(plan.seed),
+        payload_(datagram_payload_size(plan)) {}
+
+  bool fire(Instant /*now*/, const Send& send) override {
+    const Address source = sources_.at(random_() % clients_);
+    const std::uint64_t bits = random_();
+    const wire::Flow flow{source, plan_.target,
+                          static_cast<std::uint16_t>(kFirstClientPort + (bits >> 32) % kClientPorts),
+                          plan_.port};
+    const wire::Segment syn{.seq = wire::Seq{static_cast<std::uint32_t>(bits)},
+                            .flags = wire::kSyn,
+                            .window = kWindow,
+                            .options = {.mss = kMss}};
+    const std::size_t size = plan_.profile == Profile::syn
+                                 ? write_tcp(frame_, plan_.link, flow, wire::Toward::origin, syn)
+                                 : write_udp(frame_, plan_.link, flow, wire::Toward::origin, payload_);
+    ++stats_.shots;
+    ++stats_.frames;
+    send({frame_.data(), size});
+    return true;
+  }
+
+ private:
+  Plan plan_;
+  Sources sources_;
+  std::uint64_t clients_;
+  std::mt19937_64 random_;
+  std::vector<std::uint8_t> payload_;
+  std::array<std::uint8_t, wire::kMaxHeadersSize + kMaxFrameSize> frame_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Generator> make_packet_flood(const Plan& plan, const Sources& sources,
+                                             std::uint64_t clients) {
+  return std::make_unique<PacketFlood>(plan, sources, clients);
+}
+
+}  // namespace seawall::traffic
