@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+
+#include "seawall/base/time.hpp"
+
+// The arithmetic of a rule's limit, apart from where its count is kept.
+namespace seawall::quota {
+
+enum class Counting : std::uint8_t {
+  fixed,    // In windows that are aligned to the clock.
+  sliding,  // The same, plus the share of the window before that lies within one window's length of now.
+  paced,    // Evenly spaced: a request that is early waits for its turn.
+};
+
+// What one key has used.
+struct Spent {
+  std::uint32_t current = 0;
+  std::uint32_t previous = 0;  // Only if sliding.
+  Instant next_turn;           // Only if paced.
+};
+
+struct Grant {
+  bool allowed = true;
+  std::uint32_t remaining = 0;
+  Duration reset{};  // Refused: until a request would be allowed. Allowed: until the window ends.
+  Duration wait{};   // Until the turn of a paced request.
+};
+
+struct Allowance {
+  std::uint32_t count = 0;
+  std::uint32_t window_seconds = 1;
+  Counting counting = Counting::fixed;
+  Duration longest_wait{};  // A paced request whose turn is further off is refused.
+
+  Duration window() const { return std::chrono::seconds{window_seconds}; }
+  std::uint32_t window_at(Instant now) const { return second_of(now) / window_seconds; }
+  Instant start_of(std::uint32_t number) const { return instant_of(number * window_seconds); }
+  Duration left_at(Instant now) const { return start_of(window_at(now) + 1) - now; }
+  // How many windows a count matters for.
+  std::uint32_t lifetime() const { return counting == Counting::sliding ? 2 : 1; }
+  std::chrono::microseconds spacing() const;
+
+  // What the next request gets.
+  Grant judge(const Spent& spent, Instant now) const;
+  // With one more request in it.
+  Spent charged(Spent spent, Instant now) const;
+};
+
+// For Retry-After: rounded up, and at least 1.
+std::uint32_t whole_seconds(Duration duration);
+
+}  // namespace seawall::quota

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include "seawall/quota/shared_counts.hpp"
+
+namespace seawall::quota {
+
+// Requests that were let through on this node's count, and that the fleet has not been told of.
+struct Debt {
+  Digest key = 0;
+  Allowance allowance;
+  Instant since;
+  std::uint32_t requests = 1;
+};
+
+// What the workers and the management threads share for rules. It outlasts reloads.
+class Ledger {
+ public:
+  static constexpr std::size_t kDebtsPerWorker = 1 << 16;
+
+  Ledger(std::size_t keys, unsigned workers, const Seed& seed);
+  ~Ledger();
+
+  SharedCounts& counts() { return counts_; }
+
+  // Each worker has a queue, and any higher number stands for a thread that may wait for a shared one. With
+  // the queue full the debt is lost, and counted.
+  void owe(unsigned worker, const Debt& debt);
+  // From one thread at a time.
+  void collect(const std::function<void(const Debt&)>& take);
+
+  // Neither orders anything else.
+  std::atomic<bool> fleet_reachable{true};
+  std::atomic<std::uint64_t> debts_lost{0};
+
+ private:
+  struct Queue;
+
+  SharedCounts counts_;
+  std::vector<Queue> queues_;
+  std::mutex last_queue_mutex_;
+};
+
+}  // namespace seawall::quota

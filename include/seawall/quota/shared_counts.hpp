@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "seawall/base/hash.hpp"
+#include "seawall/base/huge_array.hpp"
+#include "seawall/quota/allowance.hpp"
+#include "seawall/quota/digest.hpp"
+
+namespace seawall::quota {
+
+// The counts of rules, exact although any number of threads charge one key. Nothing locks or allocates: a
+// change is one 16-byte compare-and-swap. A full bucket gives up its least used key, so a flood of new keys
+// does not free one that has spent its allowance. A key must always come with the same allowance.
+class SharedCounts {
+ public:
+  SharedCounts(std::size_t keys, const Seed& seed);
+
+  // Counts a request if it is allowed.
+  Grant take(Digest key, const Allowance& allowance, Instant now);
+  // What take() would say.
+  Grant peek(Digest key, const Allowance& allowance, Instant now);
+  // Takes in what was spent elsewhere too, as of `then`. It never lowers a count.
+  void raise(Digest key, const Allowance& allowance, const Spent& spent, Instant then);
+
+  std::size_t capacity() const { return buckets_.size() * kWays; }
+  std::uint64_t evictions() const { return evictions_.load(std::memory_order_relaxed); }
+
+ private:
+  static constexpr std::size_t kWays = 8;
+
+  struct alignas(16) Slot {
+    std::uint64_t head = 0;  // The key's tag, and the second in which the slot falls free.
+    std::uint64_t body = 0;  // Two counts, or the next turn.
+  };
+  using Bucket = std::array<Slot, kWays>;
+  struct Place;
+
+  static Place find(Bucket& bucket, std::uint32_t tag, std::uint32_t second);
+  template <typename Change>
+  void update(Digest key, const Allowance& allowance, Instant now, Change change);
+
+  KeyedHash hash_;
+  HugeArray<Bucket> buckets_;
+  alignas(kCacheLine) std::atomic<std::uint64_t> evictions_{0};
+};
+
+}  // namespace seawall::quota

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "seawall/base/time.hpp"
+#include "seawall/quota/arguments.hpp"
+
+namespace seawall::quota {
+
+// Tenths of a second since 1970.
+using Tick = std::uint64_t;
+
+constexpr Tick tick_of(Instant instant) {
+  return static_cast<Tick>(instant.time_since_epoch().count()) / 100'000'000;
+}
+
+// The last `Size` buckets of `Ticks` each, up to the one that holds the latest increment.
+template <Tick Ticks, unsigned Size>
+class BucketRing {
+ public:
+  void add(Tick latest, Tick now, std::uint32_t delta) {
+    if (now / Ticks - latest / Ticks >= Size) {
+      buckets_ = {};
+    } else {
+      for (Tick bucket = latest / Ticks + 1; bucket <= now / Ticks; ++bucket) buckets_[bucket % Size] = 0;
+    }
+    std::uint32_t& count = buckets_[now / Ticks % Size];
+    count += std::min(delta, UINT32_MAX - count);
+  }
+
+  // Of the `count` buckets up to the one that holds `now`.
+  std::uint64_t sum(Tick latest, Tick now, Tick count = Size) const {
+    std::uint64_t total = 0;
+    std::size_t index = latest / Ticks % Size;
+    for (Tick age = now / Ticks - latest / Ticks; age < count; ++age) {
+      total += buckets_[index];
+      index = (index == 0 ? Size : index) - 1;
+    }
+    return total;
+  }
+
+ private:
+  std::array<std::uint32_t, Size> buckets_{};
+};
+
+// One entry's last minute. A window slides in steps of about a tenth of its length, and holds nothing older
+// than its length, so a rate is never too high. The time must not go back.
+class History {
+ public:
+  void add(Tick now, std::uint32_t delta) {
+    second_.add(latest_, now, delta);
+    ten_seconds_.add(latest_, now, delta);
+    minute_.add(latest_, now, delta);
+    latest_ = now;
+  }
+
+  std::uint64_t count(Tick now, Window window) const {
+    if (window.length().count() == 1) return second_.sum(latest_, now);
+    return window.length().count() == 10 ? ten_seconds_.sum(latest_, now) : minute_.sum(latest_, now);
+  }
+
+  std::uint64_t count(Tick now, CountDuration duration) const {
+    const Tick halves_to_come = 1 - now / kFiveSeconds % 2;
+    return minute_.sum(latest_, now, static_cast<Tick>(duration.length().count()) / 5 - halves_to_come);
+  }
+
+  bool has_lapsed(Tick now) const { return now - latest_ >= 12 * kFiveSeconds; }
+
+ private:
+  static constexpr Tick kFiveSeconds = 50;
+
+  Tick latest_ = 0;
+  BucketRing<1, 10> second_;
+  BucketRing<10, 10> ten_seconds_;
+  BucketRing<kFiveSeconds, 12> minute_;
+};
+
+}  // namespace seawall::quota

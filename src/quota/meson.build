@@ -1,0 +1,15 @@
+quota_lib = static_library('quota',
+  'arguments.cpp', 'box_entries.cpp', 'counter_entries.cpp', 'digest.cpp', 'local.cpp', 'quotas.cpp',
+  dependencies: base)
+rule_counts_lib = static_library('rule_counts',
+  'redis/address.cpp', 'rules/allowance.cpp', 'rules/ledger.cpp', 'rules/shared_counts.cpp',
+  cpp_args: '-mcx16', dependencies: base)
+quota = declare_dependency(link_with: [quota_lib, rule_counts_lib], dependencies: [base, threads])
+
+hiredis = dependency('hiredis', include_type: 'system')
+fleet_counts = declare_dependency(dependencies: quota,
+  link_with: static_library('fleet_counts',
+    'redis/connection.cpp', 'redis/fleet_counts.cpp', 'redis/script_runner.cpp',
+    dependencies: [quota, hiredis], override_options: ['optimization=1']))
+
+subdir('client')

@@ -1,0 +1,126 @@
+#include "script_runner.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "seawall/base/error.hpp"
+
+namespace seawall::quota {
+namespace {
+
+constexpr unsigned kMostRounds = 5;
+constexpr std::size_t kMostNodes = 1000;
+
+// "MOVED 3999 192.0.2.1:6381". An empty host is that of the node that answered.
+RedisNode redirect_target(std::string_view reply, const RedisNode& from) {
+  const std::string_view target = reply.substr(reply.rfind(' ') + 1);
+  const std::size_t colon = target.rfind(':');
+  RedisNode node{std::string{target.substr(0, colon)}};
+  if (node.host.empty()) node.host = from.host;
+  const std::string_view port = target.substr(colon + 1);
+  std::from_chars(port.begin(), port.end(), node.port);
+  return node;
+}
+
+}  // namespace
+
+// CRC-16/XMODEM of the hash tag, if there is one.
+std::uint16_t slot_of(std::string_view key) {
+  const std::size_t open = key.find('{');
+  const std::size_t close = key.find('}', open);
+  if (close != std::string_view::npos && close > open + 1) key = key.substr(open + 1, close - open - 1);
+  unsigned crc = 0;
+  for (const unsigned char byte : key) {
+    crc ^= unsigned{byte} << 8;
+    for (int bit = 0; bit < 8; ++bit) crc = (crc << 1) ^ ((crc & 0x8000) != 0 ? 0x1021 : 0);
+  }
+  return static_cast<std::uint16_t>(crc % 16384);
+}
+
+ScriptRunner::ScriptRunner(const FleetOptions& options, std::string_view script)
+    : options_(options), script_(script), nodes_{{options.redis.host, options.redis.port}} {}
+
+void ScriptRunner::run(std::span<ScriptCall> calls) {
+  Plan plan;
+  for (ScriptCall& call : calls) {
+    const auto owner = owners_.find(slot_of(call.keys.front()));
+    plan[owner == owners_.end() ? nodes_.front() : owner->second].push_back({&call});
+  }
+  try {
+    for (unsigned round = 0; !plan.empty(); ++round) {
+      if (round == kMostRounds) throw Error("Redis Cluster redirects in a circle");
+      plan = carry_out(plan);
+    }
+  } catch (const Error&) {
+    forget_routes();
+    throw;
+  }
+}
+
+// Returns what has to be tried again.
+ScriptRunner::Plan ScriptRunner::carry_out(const Plan& plan) {
+  Plan next;
+  for (const auto& [node, errands] : plan) {
+    RedisConnection& connection = connection_to(node);
+    for (const Errand& errand : errands) send(connection, errand);
+    bool script_is_gone = false;
+    for (const Errand& errand : errands) {
+      if (errand.asking) connection.receive();
+      const RedisReply reply = connection.receive();
+      if (reply->type == REDIS_REPLY_ERROR && text_of(*reply).starts_with("NOSCRIPT")) {
+        script_is_gone = true;
+        next[node].push_back(errand);
+      } else {
+        take_reply(node, *errand.call, *reply, next);
+      }
+    }
+    if (script_is_gone) connections_.erase(node);
+  }
+  return next;
+}
+
+void ScriptRunner::send(RedisConnection& connection, const Errand& errand) const {
+  const ScriptCall& call = *errand.call;
+  const std::string key_count = std::to_string(call.keys.size());
+  std::vector<std::string_view> command{"EVALSHA", script_sha_, key_count};
+  command.insert(command.end(), call.keys.begin(), call.keys.end());
+  command.insert(command.end(), call.arguments.begin(), call.arguments.end());
+  if (errand.asking) connection.send({"ASKING"});
+  connection.send(command);
+}
+
+void ScriptRunner::take_reply(const RedisNode& node, ScriptCall& call, const redisReply& reply, Plan& next) {
+  if (reply.type == REDIS_REPLY_ARRAY) {
+    for (const redisReply* item : std::span{reply.element, reply.elements})
+      call.result.push_back(item->integer);
+    return;
+  }
+  const std::string_view text = reply.type == REDIS_REPLY_ERROR ? text_of(reply) : "an unexpected reply";
+  const bool asking = text.starts_with("ASK ");
+  if (!asking && !text.starts_with("MOVED ")) connections_.at(node).fail(text);
+
+  const RedisNode target = redirect_target(text, node);
+  if (!asking) owners_[slot_of(call.keys.front())] = target;
+  if (nodes_.size() < kMostNodes && std::ranges::find(nodes_, target) == nodes_.end())
+    nodes_.push_back(target);
+  next[target].push_back({&call, asking});
+}
+
+RedisConnection& ScriptRunner::connection_to(const RedisNode& node) {
+  if (const auto known = connections_.find(node); known != connections_.end()) {
+    if (!known->second.was_closed()) return known->second;
+    connections_.erase(known);
+  }
+  RedisConnection connection{node, options_};
+  script_sha_ = text_of(*connection.call({"SCRIPT", "LOAD", script_}));
+  return connections_.emplace(node, std::move(connection)).first->second;
+}
+
+// A node may be gone for good, so the next attempt begins at another.
+void ScriptRunner::forget_routes() {
+  connections_.clear();
+  owners_.clear();
+  std::ranges::rotate(nodes_, nodes_.begin() + 1);
+}
+
+}  // namespace seawall::quota

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "connection.hpp"
+
+namespace seawall::quota {
+
+struct ScriptCall {
+  std::vector<std::string> keys;  // All with the same {hash tag}.
+  std::vector<std::string> arguments;
+  std::vector<std::int64_t> result;
+};
+
+// Runs one Lua script, which returns integers, on a single server or on a cluster. For one thread at a time.
+class ScriptRunner {
+ public:
+  ScriptRunner(const FleetOptions& options, std::string_view script);
+
+  // One pipeline for each node. Throws Error, and then any of the calls may have run.
+  void run(std::span<ScriptCall> calls);
+
+ private:
+  struct Errand {
+    ScriptCall* call = nullptr;
+    bool asking = false;  // It follows an ASK: its slot is on the move.
+  };
+  using Plan = std::map<RedisNode, std::vector<Errand>>;
+
+  Plan carry_out(const Plan& plan);
+  void send(RedisConnection& connection, const Errand& errand) const;
+  void take_reply(const RedisNode& node, ScriptCall& call, const redisReply& reply, Plan& next);
+  RedisConnection& connection_to(const RedisNode& node);
+  void forget_routes();
+
+  const FleetOptions& options_;
+  std::string_view script_;
+  std::string script_sha_;
+  std::vector<RedisNode> nodes_;  // All that are known. The first is asked about a slot with no known owner.
+  std::unordered_map<std::uint16_t, RedisNode> owners_;
+  std::map<RedisNode, RedisConnection> connections_;
+};
+
+// Redis Cluster's slot for a key.
+std::uint16_t slot_of(std::string_view key);
+
+}  // namespace seawall::quota

@@ -1,0 +1,128 @@
+#include "seawall/quota/shared_counts.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+namespace seawall::quota {
+namespace {
+
+constexpr std::uint64_t join_halves(std::uint32_t high, std::uint32_t low) {
+  return std::uint64_t{high} << 32 | low;
+}
+constexpr std::uint32_t high_half(std::uint64_t word) {
+  return static_cast<std::uint32_t>(word >> 32);
+}
+constexpr std::uint32_t low_half(std::uint64_t word) {
+  return static_cast<std::uint32_t>(word);
+}
+
+// The lowest bit of a tag. It tells what the body holds.
+constexpr std::uint32_t kPacedTag = 1;
+
+std::uint64_t load_word(std::uint64_t& word) {
+  // Acquire keeps the loads of one slot in their order.
+  return std::atomic_ref{word}.load(std::memory_order_acquire);
+}
+
+// Another thread may have read the clock later and begun the next window. Then `now` moves up to it.
+Spent read_slot(std::uint32_t expiry, std::uint64_t body, const Allowance& allowance, Instant& now) {
+  if (allowance.counting == Counting::paced) return {.next_turn = Instant{Duration{body}}};
+  const std::uint32_t window = expiry / allowance.window_seconds - allowance.lifetime();
+  now = std::max(now, allowance.start_of(window));
+  const std::uint32_t age = allowance.window_at(now) - window;
+  if (age == 0) return {.current = low_half(body), .previous = high_half(body)};
+  return {.previous = age < allowance.lifetime() ? low_half(body) : 0};
+}
+
+}  // namespace
+
+struct SharedCounts::Place {
+  Slot* slot = nullptr;
+  Slot seen;
+  bool is_ours = false;
+};
+
+SharedCounts::SharedCounts(std::size_t keys, const Seed& seed)
+    : hash_(seed), buckets_(std::max<std::size_t>(keys / kWays, 1)) {}
+
+// Among free slots the choice does not depend on the time, so two threads that bring the same new key go
+// for the same slot, and one of them finds it taken.
+SharedCounts::Place SharedCounts::find(Bucket& bucket, std::uint32_t tag, std::uint32_t second) {
+  Place victim;
+  std::uint64_t least_worth = UINT64_MAX;
+  for (Slot& slot : bucket) {
+    Slot seen;
+    do {
+      seen = {load_word(slot.head), load_word(slot.body)};
+    } while (seen.head != load_word(slot.head));
+    if (high_half(seen.head) == tag) return {&slot, seen, true};
+
+    const std::uint32_t expiry = low_half(seen.head);
+    const bool paced = (high_half(seen.head) & kPacedTag) != 0;
+    const std::uint32_t used = paced ? 1 : std::max({low_half(seen.body), high_half(seen.body), 1U});
+    const std::uint64_t worth = join_halves(expiry > second ? used : 0, expiry);
+    if (worth < least_worth) {
+      least_worth = worth;
+      victim = {&slot, seen};
+    }
+  }
+  return victim;
+}
+
+// `change` gets what is spent and the time, and returns what to store, if anything.
+template <typename Change>
+void SharedCounts::update(Digest key, const Allowance& allowance, Instant now, Change change) {
+  using Both = unsigned __int128;
+  const bool paced = allowance.counting == Counting::paced;
+  const std::uint64_t hash = hash_(key, 0);
+  const std::uint32_t tag = (std::max(high_half(hash), 2U) & ~kPacedTag) | (paced ? kPacedTag : 0);
+  Bucket& bucket = buckets_[scale(low_half(hash), static_cast<std::uint32_t>(buckets_.size()))];
+  for (;;) {
+    const auto [slot, seen, is_ours] = find(bucket, tag, second_of(now));
+    const Spent spent = is_ours ? read_slot(low_half(seen.head), seen.body, allowance, now) : Spent{};
+    const std::optional<Spent> next = change(spent, now);
+    if (!next) return;
+
+    const Instant expiry = paced ? next->next_turn + std::chrono::seconds{1}
+                                 : allowance.start_of(allowance.window_at(now) + allowance.lifetime());
+    const Slot wanted{join_halves(tag, second_of(expiry)),
+                      paced ? static_cast<std::uint64_t>(next->next_turn.time_since_epoch().count())
+                            : join_halves(next->previous, next->current)};
+    // GCC's std::atomic calls libatomic for 16 bytes, which may lock. This is the instruction itself.
+    if (__sync_bool_compare_and_swap(reinterpret_cast<Both*>(slot), std::bit_cast<Both>(seen),
+                                     std::bit_cast<Both>(wanted))) {
+      if (!is_ours && low_half(seen.head) > second_of(now))
+        evictions_.fetch_add(1, std::memory_order_relaxed);
+      return;
+    }
+  }
+}
+
+Grant SharedCounts::take(Digest key, const Allowance& allowance, Instant now) {
+  Grant grant;
+  update(key, allowance, now, [&](const Spent& spent, Instant at) {
+    grant = allowance.judge(spent, at);
+    return grant.allowed ? std::optional{allowance.charged(spent, at)} : std::nullopt;
+  });
+  return grant;
+}
+
+Grant SharedCounts::peek(Digest key, const Allowance& allowance, Instant now) {
+  Grant grant;
+  update(key, allowance, now, [&](const Spent& spent, Instant at) {
+    grant = allowance.judge(spent, at);
+    return std::nullopt;
+  });
+  return grant;
+}
+
+void SharedCounts::raise(Digest key, const Allowance& allowance, const Spent& spent, Instant then) {
+  update(key, allowance, then, [&](const Spent& known, Instant at) -> std::optional<Spent> {
+    if (allowance.window_at(at) != allowance.window_at(then)) return std::nullopt;
+    return Spent{std::max(known.current, spent.current), std::max(known.previous, spent.previous),
+                 std::max(known.next_turn, spent.next_turn)};
+  });
+}
+
+}  // namespace seawall::quota
