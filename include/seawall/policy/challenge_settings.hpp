@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "seawall/base/prefix_set.hpp"
+#include "seawall/base/time.hpp"
+#include "seawall/policy/page_template.hpp"
+#include "seawall/policy/service.hpp"
+
+namespace seawall::policy {
+
+// Requests that are never challenged. An empty condition matches every request.
+struct Exemption {
+  std::string path_prefix;
+  std::vector<std::string> methods;
+};
+
+struct ChallengeSettings {
+  unsigned difficulty = 19;  // A solution takes 2^difficulty hashes on average.
+  std::uint32_t pass_seconds = 1800;
+  Duration rotate_keys = std::chrono::hours{24};
+  std::string contact;
+  std::optional<PageTemplate> page;  // Unset: the built-in one.
+
+  Rate handshakes{20, 1};          // TLS handshakes for each client.
+  Rate handshake_budget{1000, 1};  // For each slow path.
+
+  std::vector<Exemption> exemptions{{.path_prefix = "/.well-known/acme-challenge/"}};
+
+  void set_exempt_prefixes(const std::vector<Prefix>& prefixes) { exempt_ = PrefixSet{prefixes}; }
+  bool exempts(Address address) const { return exempt_.overlapping(Prefix{address}) != nullptr; }
+
+ private:
+  PrefixSet exempt_;
+};
+
+}  // namespace seawall::policy

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "seawall/base/address.hpp"
+
+namespace seawall::policy {
+
+inline constexpr std::size_t kMaxListPrefixes = 10'000'000;
+
+// What a list is read for. An nginx `allow` line in a blocklist is an error, and so is the reverse.
+enum class ListUse : std::uint8_t { any, block, allow };
+
+struct ListFile {
+  std::vector<Prefix> prefixes;
+  std::size_t entries = 0;            // As written: a range is one entry, but may take several prefixes.
+  std::vector<std::string> warnings;  // What was skipped or could be read two ways, with file and line.
+};
+
+// Reads addresses, prefixes and ranges from text, CSV, nginx, ipset, JSON or JSON Lines, told apart by
+// content. The file may be a pipe. Throws Error with file, line and cause.
+ListFile read_list(const std::filesystem::path& file, ListUse use = ListUse::any);
+
+// The prefixes alone, for a caller that has no one to show the warnings to.
+std::vector<Prefix> read_list_file(const std::filesystem::path& file);
+
+}  // namespace seawall::policy

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "seawall/base/bounded_vector.hpp"
+#include "seawall/base/error.hpp"
+#include "seawall/base/time.hpp"
+#include "seawall/policy/challenge_settings.hpp"
+#include "seawall/policy/rule.hpp"
+#include "seawall/wire/request_head.hpp"
+
+namespace seawall::policy {
+
+// The operator's order to challenge the requests for some paths.
+struct PathChallenge {
+  std::string path_prefix;         // As read_path_prefix() returns it.
+  ServiceId service = kNoService;  // kNoService: every service.
+  Instant expires = kNever;
+};
+
+struct RuleMatch {
+  static constexpr std::size_t kMostRules = 32;
+
+  BoundedVector<const Rule*, kMostRules> limited;  // The matching rules, but for those that challenge all.
+  bool challenged = false;                         // A challenge rule without a limit matches.
+  bool exempt = false;                             // From challenges, not from limits.
+
+  bool may_challenge() const {
+    return !exempt && (challenged || std::ranges::count(limited, RuleAction::challenge, &Rule::action) > 0);
+  }
+};
+
+class BadPattern : public Error {
+ public:
+  BadPattern(std::string rule_name, const std::string& message)
+      : Error(message), rule(std::move(rule_name)) {}
+
+  std::string rule;
+};
+
+// Every rule about paths, compiled. It never changes, and a changed copy shares what stays the same.
+class RuleSet {
+ public:
+  // The `worker` of a thread that is none. One such thread at a time may call match().
+  static constexpr unsigned kNotAWorker = 64;
+
+  // Throws BadPattern for a `path_regex` that cannot be compiled.
+  explicit RuleSet(std::span<const Rule> rules = {}, std::span<const Exemption> exemptions = {});
+
+  // The same configured rules with these orders, in place of any earlier ones.
+  RuleSet with_challenges(std::span<const PathChallenge> challenges) const;
+
+  // No rule needs requests to be read. Exemptions alone do not.
+  bool empty() const { return empty_; }
+
+  // Replaces `out`, whose pointers live as long as this set. It allocates nothing and takes no lock.
+  void match(const wire::RequestHead& request, ServiceId service, Instant now, unsigned worker,
+             RuleMatch& out) const;
+
+ private:
+  struct Configured;
+  struct Index;
+
+  std::shared_ptr<const Configured> configured_;
+  std::shared_ptr<const Index> index_;
+  bool empty_ = true;
+};
+
+}  // namespace seawall::policy

@@ -1,0 +1,108 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "seawall/policy/list_reader.hpp"
+#include "sections.hpp"
+
+namespace seawall::policy {
+namespace {
+
+// Finds quickly whether a prefix overlaps any of a set.
+class OverlapFinder {
+ public:
+  explicit OverlapFinder(std::vector<Prefix> prefixes) {
+    std::ranges::sort(prefixes);
+    for (const Prefix& prefix : prefixes) {
+      std::vector<Prefix>& family = prefix.is_v4() ? v4_ : v6_;
+      if (family.empty() || !family.back().contains(prefix)) family.push_back(prefix);
+    }
+  }
+
+  const Prefix* overlapping(const Prefix& prefix) const {
+    const std::vector<Prefix>& family = prefix.is_v4() ? v4_ : v6_;
+    const auto next = std::ranges::lower_bound(family, prefix.first(), {}, &Prefix::last);
+    return next != family.end() && next->overlaps(prefix) ? &*next : nullptr;
+  }
+
+ private:
+  std::vector<Prefix> v4_;  // Sorted and disjoint.
+  std::vector<Prefix> v6_;
+};
+
+// Addresses that a blocklist is unlikely to be meant for.
+struct Spared {
+  std::string_view what;
+  std::string_view effect;
+  OverlapFinder finder;
+};
+
+template <typename Owner>
+OverlapFinder finder_of(const std::vector<Owner>& owners, std::vector<Prefix> Owner::* member) {
+  std::vector<Prefix> all;
+  for (const Owner& owner : owners) all.insert(all.end(), (owner.*member).begin(), (owner.*member).end());
+  return OverlapFinder{std::move(all)};
+}
+
+void warn_of_overlaps(const Value& value, const PrefixList& list, const Spared& spared) {
+  const auto overlaps = [&](const Prefix& prefix) { return spared.finder.overlapping(prefix) != nullptr; };
+  const auto first = std::ranges::find_if(list.prefixes, overlaps);
+  if (first == list.prefixes.end()) return;
+  const auto others = std::count_if(first + 1, list.prefixes.end(), overlaps);
+  value.warn(fmt::format("{} in {} overlaps the {} {}{}; {}", first->to_string(), list.source, spared.what,
+                         spared.finder.overlapping(*first)->to_string(),
+                         others == 0 ? "" : fmt::format(" (and {} more like it)", others), spared.effect));
+}
+
+// Appends to `lists`, and remembers the value that each came from.
+struct ListCollector {
+  std::vector<PrefixList>& lists;
+  std::vector<const Value*> origins;
+
+  void add_written(const Value* value) {
+    if (value == nullptr) return;
+    PrefixList list{.source = value->name(), .entries = value->items().size()};
+    for (const Value& item : value->items()) list.prefixes.push_back(item.prefix());
+    lists.push_back(std::move(list));
+    origins.push_back(value);
+  }
+
+  void add_files(std::span<const Value> files, ListUse use, std::vector<std::string>& warnings) {
+    for (const Value& item : files) {
+      const std::filesystem::path path = item.existing_file();
+      ListFile file = read_list(path, use);
+      warnings.insert(warnings.end(), file.warnings.begin(), file.warnings.end());
+      lists.push_back({path.string(), std::move(file.prefixes), file.entries});
+      origins.push_back(&item);
+    }
+  }
+};
+
+void read_all_lists(Section& section, Config& config) {
+  ListCollector allow{config.lists.allow};
+  allow.add_written(section.find("allow"));
+  allow.add_files(section.items("allow_files"), ListUse::allow, config.warnings);
+  ListCollector block{config.lists.block};
+  block.add_written(section.find("block"));
+  block.add_files(section.items("block_files"), ListUse::block, config.warnings);
+  ListCollector proxies{config.lists.trusted_proxies};
+  proxies.add_written(section.find("trusted_proxies"));
+
+  for (const Spared& spared :
+       {Spared{"allowed", "the allowlist wins", finder_of(allow.lists, &PrefixList::prefixes)},
+        Spared{"protected", "a blocklist applies to sources only",
+               finder_of(config.services, &Service::addresses)},
+        Spared{"trusted proxy", "the blocklist wins", finder_of(proxies.lists, &PrefixList::prefixes)}}) {
+    for (std::size_t at = 0; at < block.lists.size(); ++at) {
+      warn_of_overlaps(*block.origins[at], block.lists[at], spared);
+    }
+  }
+}
+
+}  // namespace
+
+void read_lists(Section& top, Config& config) {
+  top.table("lists", [&](Section& section) { read_all_lists(section, config); });
+}
+
+}  // namespace seawall::policy

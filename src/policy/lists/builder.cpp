@@ -1,0 +1,52 @@
+#include "builder.hpp"
+
+#include <fmt/core.h>
+
+#include "../text.hpp"
+#include "seawall/base/error.hpp"
+
+namespace seawall::policy {
+
+void ListBuilder::add(std::size_t line, const Entry& entry) {
+  entry.append_prefixes(list_.prefixes);
+  ++list_.entries;
+  if (list_.prefixes.size() > kMaxListPrefixes) {
+    refuse(line, fmt::format("the list is over the limit of {} prefixes", kMaxListPrefixes));
+  }
+  const Prefix& prefix = list_.prefixes.back();
+  if (entry.form == Entry::Form::prefix_with_host_bits) {
+    warn(line, "the prefix has host bits set, and stands for all of " + prefix.to_string());
+  } else if (prefix.length() == 0) {
+    warn(line, prefix.to_string() + " stands for every address");
+  }
+}
+
+void ListBuilder::warn(std::size_t line, std::string_view text) {
+  constexpr std::size_t kMostShown = 20;
+  if (list_.warnings.size() < kMostShown) {
+    list_.warnings.push_back(file_.remark(line, text));
+  } else if (unshown_warnings_++ == 0) {
+    first_unshown_line_ = line;
+  }
+}
+
+void ListBuilder::refuse(std::size_t line, std::string_view cause) const {
+  throw Error(file_.remark(line, cause));
+}
+
+void ListBuilder::refuse_entry(std::size_t line, std::string_view text) const {
+  refuse(line, quote(text) +
+                   " is not an address, a prefix or a rising range, such as 192.0.2.7, 2001:db8::/32 or "
+                   "192.0.2.5-192.0.2.9");
+}
+
+ListFile ListBuilder::finish() {
+  if (empty()) warn(1, "the list is empty");
+  if (unshown_warnings_ != 0) {
+    list_.warnings.push_back(file_.remark(
+        first_unshown_line_, fmt::format("and {} more warnings from here on", unshown_warnings_)));
+  }
+  return std::move(list_);
+}
+
+}  // namespace seawall::policy

@@ -1,0 +1,39 @@
+#include "seawall/policy/list_reader.hpp"
+
+#include "../text.hpp"
+#include "builder.hpp"
+
+namespace seawall::policy {
+namespace {
+
+constexpr std::size_t kMostListBytes = std::size_t{1} << 30;
+
+// Text can begin with a bracket too: "[2001:db8::1]:443", "[Blocked hosts]".
+bool begins_json(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\n";
+  text = trim(text, kBlanks);
+  while (text.starts_with("#") || text.starts_with("//")) {
+    text = trim(text.substr(std::min(text.find('\n'), text.size())), kBlanks);
+  }
+  if (!text.starts_with('[')) return text.starts_with('{');
+  return trim(text.substr(1), kBlanks).find_first_of("\"{[]/") == 0;
+}
+
+}  // namespace
+
+ListFile read_list(const std::filesystem::path& file, ListUse use) {
+  TextFile text{file, kMostListBytes};
+  ListBuilder list{text};
+  if (begins_json(text.preview())) {
+    read_json_list(text, list);
+  } else {
+    read_text_list(text, use, list);
+  }
+  return list.finish();
+}
+
+std::vector<Prefix> read_list_file(const std::filesystem::path& file) {
+  return read_list(file).prefixes;
+}
+
+}  // namespace seawall::policy

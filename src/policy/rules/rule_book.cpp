@@ -1,0 +1,107 @@
+#include "seawall/policy/rule_book.hpp"
+
+#include "seawall/policy/request_key.hpp"
+
+namespace seawall::policy {
+
+RuleBook::RuleBook(const Config& config, const RuleBook* previous)
+    : seed_{quota::digest_of({}, config.quota.setup.secret, 1),
+            quota::digest_of({}, config.quota.setup.secret, 2)},
+      has_fleet_(config.quota.setup.fleet.has_value()),
+      ledger_(previous == nullptr ? nullptr : previous->ledger_) {
+  const unsigned workers = config.ports ? config.ports->workers : 1;
+  if (!ledger_ && (has_fleet_ || !config.rules.empty())) {
+    ledger_ = std::make_shared<quota::Ledger>(config.quota.setup.rule_keys, has_fleet_ ? workers : 0,
+                                              Seed::random());
+  }
+  for (const Rule& rule : config.rules) {
+    const std::uint64_t id = name_hash(rule.name);
+    const bool is_known = previous != nullptr && previous->pages_.contains(id);
+    pages_[id] = {
+        rule, is_known ? previous->pages_.at(id).excess : std::make_shared<std::vector<Excess>>(workers + 1)};
+  }
+}
+
+Ruling RuleBook::apply(const RuleMatch& match, const RuledRequest& request) const {
+  BoundedVector<Charge, 2 * RuleMatch::kMostRules> charges;
+  for (const Rule* rule : match.limited) {
+    if (rule->action == RuleAction::challenge && !request.challengeable) continue;
+    const RequestKeys keys = keys_of(*rule, request.head, request.client, seed_);
+    charges.push_back({rule, keys.by_first});
+    if (keys.by_last != keys.by_first) charges.push_back({rule, keys.by_last});
+  }
+  if (charges.size() > 1) {
+    if (const Ruling refusal = longest_refusal({charges.begin(), charges.end()}, request.now);
+        refusal.refuses()) {
+      count_excess(*refusal.rule, request.worker);
+      return refusal;
+    }
+  }
+
+  Ruling ruling;
+  for (const Charge& charge : charges) {
+    const Rule& rule = *charge.rule;
+    const quota::Grant grant = take(charge, request);
+    const bool delayed = !grant.allowed && rule.action == RuleAction::delay;
+    const Duration hold = delayed ? rule.hold : grant.wait;
+    if (!grant.allowed || hold > Duration::zero()) count_excess(rule, request.worker);
+    if (rule.observe) continue;
+    if (!grant.allowed && !delayed) return {&rule, grant};
+    if (hold > Duration::zero() && !request.can_hold)
+      return {&rule, {.allowed = false, .reset = grant.reset}};
+    ruling.hold = std::max(ruling.hold, hold);
+    if (rule.limit.is_on() && (ruling.rule == nullptr || grant.remaining < ruling.grant.remaining)) {
+      ruling.rule = &rule;
+      ruling.grant = {.remaining = grant.remaining, .reset = grant.reset};
+    }
+  }
+  return ruling;
+}
+
+// Looking first keeps a request that one rule refuses from spending another's allowance.
+Ruling RuleBook::longest_refusal(std::span<const Charge> charges, Instant now) const {
+  Ruling longest;
+  for (const auto& [rule, key] : charges) {
+    if (rule->observe || rule->action == RuleAction::delay) continue;
+    const quota::Grant grant = ledger_->counts().peek(key, rule->allowance(), now);
+    if (!grant.allowed && (!longest.refuses() || grant.reset > longest.grant.reset)) longest = {rule, grant};
+  }
+  return longest;
+}
+
+quota::Grant RuleBook::take(const Charge& charge, const RuledRequest& request) const {
+  const Rule& rule = *charge.rule;
+  const quota::Allowance allowance = rule.allowance();
+  if (rule.scope == RuleScope::node || !has_fleet_)
+    return ledger_->counts().take(charge.key, allowance, request.now);
+
+  if (request.ask_fleet != nullptr) {
+    if (const auto grant = (*request.ask_fleet)(charge.key, allowance, request.now)) return *grant;
+  }
+  if (rule.fallback == RuleFallback::refuse && !ledger_->fleet_reachable.load(std::memory_order_relaxed)) {
+    return {.allowed = false, .reset = std::chrono::seconds{1}};
+  }
+  const quota::Grant grant = ledger_->counts().take(charge.key, allowance, request.now);
+  if (grant.allowed) ledger_->owe(request.worker, {charge.key, allowance, request.now});
+  return grant;
+}
+
+void RuleBook::count_excess(const Rule& rule, unsigned worker) const {
+  const auto page = pages_.find(rule.id);
+  if (page == pages_.end()) return;
+  std::vector<Excess>& excess = *page->second.excess;
+  excess[std::min<std::size_t>(worker, excess.size() - 1)].requests.fetch_add(1, std::memory_order_relaxed);
+}
+
+const Rule* RuleBook::rule_with(std::uint64_t id) const {
+  const auto page = pages_.find(id);
+  return page == pages_.end() ? nullptr : &page->second.rule;
+}
+
+std::uint64_t RuleBook::excess_of(const Rule& rule) const {
+  std::uint64_t total = 0;
+  for (const Excess& excess : *pages_.at(name_hash(rule.name)).excess) total += excess.requests;
+  return total;
+}
+
+}  // namespace seawall::policy
