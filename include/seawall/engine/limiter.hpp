@@ -1,0 +1,180 @@
+#pragma once
+
+#include <optional>
+
+#include "seawall/engine/arrival.hpp"
+#include "seawall/table/counter_table.hpp"
+
+namespace seawall::engine {
+
+// A second count of a unit, for traffic that has earned an allowance of its own.
+enum class Lane : std::uint8_t {
+  main,
+  known_flows,
+  vouched_syns,
+  repeated_syns,
+  handshakes,
+  tls_handshakes,
+  ended_connections
+};
+
+struct Charge {
+  Unit unit = Unit::packets;
+  std::uint32_t amount = 1;
+  Lane lane = Lane::main;
+};
+
+struct Excess {
+  Unit unit = Unit::requests;
+  Scope scope = Scope::client;
+  policy::Rate limit;
+  std::uint32_t count = 0;  // In the window, with this charge and with refused attempts.
+  std::uint32_t amount = 0;
+  std::uint32_t client_count = 0;
+
+  bool is_far_over() const { return count > 2 * limit.count; }
+  // This charge is the one that took the count past twice the limit.
+  bool is_strike() const { return is_far_over() && count - amount <= 2 * limit.count; }
+  Reason reason() const {
+    static_assert(static_cast<int>(Reason::subnet_bytes) - static_cast<int>(Reason::client_requests) ==
+                  2 * static_cast<int>(Unit::bytes) + 1);
+    return static_cast<Reason>(static_cast<int>(Reason::client_requests) + 2 * static_cast<int>(unit) +
+                               static_cast<int>(scope));
+  }
+};
+
+// Holds traffic against its service's limits. An engine has two, so that what may be forged never spends the
+// allowance of what is proven.
+class Limiter {
+ public:
+  Limiter(std::size_t counters, TableStats& table_stats, Stats& stats, const Turn& turn)
+      : table_(counters, table_stats), stats_(stats), turn_(turn) {}
+
+  void prefetch(const Arrival& arrival, Unit unit) const {
+    const std::uint64_t salt = salt_of(*arrival.service, unit, Lane::main);
+    table_.prefetch(arrival.who.key(Scope::client, salt));
+    table_.prefetch(arrival.who.key(Scope::subnet, salt));
+  }
+
+  // A charge at one service, with all looked up that is the same for every client. It is good for one turn.
+  class Meter {
+   public:
+    struct Counters {
+      table::CounterTable::Spot client;
+      table::CounterTable::Spot subnet;
+
+      void prefetch() const {
+        prefetch_line(client.bucket);
+        prefetch_line(subnet.bucket);
+      }
+    };
+
+    [[gnu::always_inline]] Meter(Limiter& limiter, const policy::Service& service, Charge charge)
+        : limiter_(limiter),
+          limit_(service.limits[charge.unit]),
+          charge_(charge),
+          salt_(salt_of(service, charge.unit, charge.lane)),
+          // With no limit of its own a client is still counted: the ladder asks who took part in a subnet's
+          // excess.
+          client_window_(limiter.window_of(limit_.client.is_on() ? limit_.client : limit_.subnet)),
+          subnet_window_(limiter.window_of(limit_.subnet)),
+          most_for_client_(most_under(limit_.client, charge.lane)),
+          most_for_subnet_(most_under(limit_.subnet, charge.lane)),
+          observing_(!limiter.turn_.policy->enforce) {}
+
+    bool is_on() const { return limit_.client.is_on() || limit_.subnet.is_on(); }
+
+    [[gnu::always_inline]] Counters counters_of(const Identity& who) const {
+      return {limiter_.table_.spot_of(who.key(Scope::client, salt_), client_window_),
+              limiter_.table_.spot_of(who.key(Scope::subnet, salt_), subnet_window_)};
+    }
+
+    // The subnet counts only what the client's own limit lets through, so one flooder cannot spend its
+    // neighbours' allowance.
+    [[gnu::always_inline]] std::optional<Excess> charge(const Counters& counters) const {
+      const std::uint32_t own = limiter_.table_.add(counters.client, client_window_, charge_.amount);
+      if (observing_) [[unlikely]]
+        limiter_.record_rate(charge_, own);
+      if (own > most_for_client_) [[unlikely]] {
+        return Excess{charge_.unit, Scope::client, limit_.client, own, charge_.amount, own};
+      }
+
+      if (most_for_subnet_ == UINT64_MAX) return std::nullopt;
+      const std::uint32_t shared = limiter_.table_.add(counters.subnet, subnet_window_, charge_.amount);
+      if (shared > most_for_subnet_) [[unlikely]] {
+        return Excess{charge_.unit, Scope::subnet, limit_.subnet, shared, charge_.amount, own};
+      }
+      return std::nullopt;
+    }
+
+   private:
+    static std::uint64_t most_under(const policy::Rate& rate, Lane lane) {
+      // With the main lane, that makes ten times the limit.
+      const std::uint64_t factor = lane == Lane::known_flows ? 9 : 1;
+      return rate.is_on() ? rate.count * factor : UINT64_MAX;
+    }
+
+    Limiter& limiter_;
+    const policy::Limit& limit_;
+    Charge charge_;
+    std::uint64_t salt_;
+    std::uint32_t client_window_;
+    std::uint32_t subnet_window_;
+    std::uint64_t most_for_client_;
+    std::uint64_t most_for_subnet_;
+    bool observing_;
+  };
+
+  [[gnu::always_inline]] Meter meter(const policy::Service& service, Charge charge) {
+    return {*this, service, charge};
+  }
+
+  [[gnu::always_inline]] std::optional<Excess> charge(const Arrival& arrival, Charge charge) {
+    const Meter meter{*this, *arrival.service, charge};
+    if (!meter.is_on() || arrival.exempt) return std::nullopt;
+    return meter.charge(meter.counters_of(arrival.who));
+  }
+
+  static bool counts_bytes(const policy::Service& service) {
+    return service.limits[Unit::bytes].client.is_on() || service.limits[Unit::bytes].subnet.is_on();
+  }
+  // The whole frame, against `bytes`.
+  [[gnu::always_inline]] std::optional<Excess> charge_bytes(const Arrival& arrival) {
+    if (!counts_bytes(*arrival.service)) [[likely]]
+      return std::nullopt;
+    return charge_seldom(arrival, {Unit::bytes, arrival.packet.frame_size});
+  }
+
+  // The same as charge(), kept out of line for the paths that most packets do not take.
+  [[gnu::noinline]] std::optional<Excess> charge_seldom(const Arrival& arrival, Charge charge);
+
+  // What a charge would come to. It counts nothing.
+  std::optional<Excess> foresee(const Arrival& arrival, Charge charge) const;
+  // Counts for one scope, in the windows of `rate`, and returns the count.
+  std::uint32_t add(const Arrival& arrival, Charge charge, Scope scope, const policy::Rate& rate);
+  std::uint32_t count(const Identity& who, const policy::Service& service, Unit unit, Scope scope,
+                      std::uint32_t second) const;
+
+  void clear(const Identity& who, const policy::Service& service, Scope scope);
+
+  // Whether this limiter's counts of a unit are the ones that describe clients' rates.
+  void describe_rates_of(Unit unit) { describes_[unit] = true; }
+
+ private:
+  static std::uint64_t salt_of(const policy::Service& service, Unit unit, Lane lane) {
+    return std::uint64_t{service.id} << 8 | static_cast<unsigned>(lane) << 4 | static_cast<unsigned>(unit);
+  }
+  // GCC would merge the usual case into the division, which costs as much as the rest of a charge.
+  std::uint32_t window_of(const policy::Rate& rate) const {
+    return rate.window_seconds <= 1 ? turn_.second : longer_window_of(rate);
+  }
+  [[gnu::noinline, gnu::pure]] std::uint32_t longer_window_of(const policy::Rate& rate) const;
+  [[gnu::noinline]] void record_rate(Charge charge, std::uint32_t count);
+
+  table::CounterTable table_;
+  Stats& stats_;
+  const Turn& turn_;
+  PerUnit<bool> describes_{};
+};
+
+}  // namespace seawall::engine

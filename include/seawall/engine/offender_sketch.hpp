@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "seawall/engine/identity.hpp"
+#include "seawall/engine/reports.hpp"
+
+namespace seawall::engine {
+
+// The clients with the most refused packets. Each slot is held by majority vote, so a heavy client keeps its
+// slot against any number of light ones.
+class OffenderSketch {
+ public:
+  static constexpr std::size_t kSlots = 4096;
+
+  // In a wide flood nearly every packet contests a slot. So once a slot has been in use this second, only one
+  // such packet in several votes, for them all.
+  [[gnu::always_inline]] void add(const Identity& who, ServiceId service, Reason reason,
+                                  std::uint32_t second) {
+    const Sign sign = signs_[who.client_hash % kSlots];
+    const bool contests = sign >> 8 == sign_of(second, 0) >> 8 && sign != sign_of(second, who.client_hash);
+    if (contests && --until_vote_ != 0) [[likely]]
+      return;
+    if (contests) until_vote_ = kVotersStride;
+    vote(who.client, who.client_hash, contests ? kVotersStride : 1, {service, reason, second});
+  }
+
+  // Returns how many it wrote.
+  std::size_t copy_to(std::span<Offender, kSlots> offenders, std::uint32_t second);
+
+ private:
+  static constexpr std::uint32_t kVotersStride = 61;
+
+  struct Sighting {
+    ServiceId service = kNoService;
+    Reason reason = Reason::blocklisted;
+    std::uint32_t second = 0;
+  };
+
+  struct Slot {
+    ClientId client;
+    std::uint64_t total = 0;
+    std::uint32_t votes = 0;
+    std::uint32_t second = 0;
+    std::uint32_t this_second = 0;
+    std::uint32_t last_second = 0;
+    Sighting last;
+
+    void roll_over(std::uint32_t now);
+  };
+
+  // A slot's latest second and a byte of its holder's hash, so small that all fit the nearest cache. Never 0.
+  using Sign = std::uint32_t;
+  static Sign sign_of(std::uint32_t second, std::uint64_t client_hash) {
+    return 1U << 31 | second << 8 | static_cast<Sign>(client_hash >> 56);
+  }
+
+  [[gnu::noinline]] void vote(ClientId client, std::uint64_t client_hash, std::uint32_t weight,
+                              Sighting sighting);
+
+  std::array<Sign, kSlots> signs_{};
+  std::array<Slot, kSlots> slots_{};
+  std::uint32_t until_vote_ = kVotersStride;
+};
+
+}  // namespace seawall::engine

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "seawall/engine/streams.hpp"
+#include "seawall/table/sweep.hpp"
+
+namespace seawall::engine {
+
+// Walks the connections: forgets those that are over, and frees the origin's sockets of clients that are too
+// slow, or that are blocked, so that their own FINs can no longer arrive.
+class Reaper {
+ public:
+  Reaper(WorkerState& state, Streams& streams)
+      : state_(state), streams_(streams), sweep_(state.connections.buckets()) {}
+
+  void sweep();
+
+ private:
+  void hurry_if_blocks_changed();
+  void visit(table::Connection& connection);
+  bool is_blocked(const table::Connection& connection, table::Listing listing);
+  void cut(table::Connection& connection, ServiceId service, Cut why);
+
+  WorkerState& state_;
+  Streams& streams_;
+  table::Sweep sweep_;
+  std::size_t hurried_buckets_ = 0;
+  Instant next_hurry_;
+  std::uint64_t bans_seen_ = 0;
+  std::uint64_t lists_seen_ = 0;
+};
+
+}  // namespace seawall::engine

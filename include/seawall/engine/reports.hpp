@@ -1,0 +1,145 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <string_view>
+
+#include "seawall/base/client.hpp"
+#include "seawall/base/reason.hpp"
+#include "seawall/base/tally.hpp"
+#include "seawall/base/time.hpp"
+#include "seawall/policy/service.hpp"
+#include "seawall/table/key.hpp"
+
+// What a worker tells the rest of the program.
+namespace seawall::engine {
+
+// `null_routed` is only ever an event: to the worker, such a client stays `blocked`.
+enum class Rung : std::uint8_t { clear, throttled, reset, blocked, null_routed };
+
+constexpr std::string_view name_of(Rung rung) {
+  constexpr std::array<std::string_view, 5> names{"clear", "throttled", "reset", "blocked", "null-routed"};
+  return names[static_cast<std::size_t>(rung)];
+}
+
+// Where a client or a subnet stands on the ladder. As an event, it has just climbed to `rung`.
+struct Standing {
+  ClientId who;
+  Scope scope = Scope::client;
+  Rung rung = Rung::clear;
+  std::uint8_t strikes = 0;
+  std::uint8_t bans = 0;  // How often it has been banned, as far as the table remembers.
+
+  // The limit that it last went over, and the most that it sent in one window of that spell.
+  ServiceId service = kNoService;
+  Unit unit = Unit::requests;
+  policy::Rate limit;
+  std::uint32_t seen = 0;
+  std::uint32_t dropped = 0;  // With `null_routed`: the packets that its ban has dropped lately.
+
+  Instant since;        // When it reached this rung.
+  Instant last_excess;  // To the second. The epoch if there never was one.
+  Instant banned_until;
+
+  Prefix prefix() const { return who.prefix(scope); }
+};
+
+// A service's defence against a flood has switched on or off.
+struct Alarm {
+  ServiceId service = kNoService;
+  Flood flood = Flood::requests;
+  bool on = false;
+  policy::Rate budget;
+  std::uint64_t peak = 0;  // The highest rate so far, per second.
+  Instant began;
+  Instant time;
+};
+
+// Why a connection was ended between its packets.
+enum class Cut : std::uint8_t { blocked, slow_header, slow_body, idle };
+
+inline constexpr std::array<std::string_view, 4> kCutNames{"blocked", "slow_header", "slow_body", "idle"};
+
+// A client whose packets are refused, or in observe mode would be. Counts are lower bounds: offenders
+// share a small table, where the heavier ones stay.
+struct Offender {
+  ClientId client;
+  ServiceId service = kNoService;
+  Reason reason = Reason::blocklisted;  // The latest.
+  std::uint32_t per_second = 0;         // Refused packets in the last whole second.
+  std::uint64_t total = 0;
+  Instant last_seen;
+};
+
+// An address's count in the current window of a limit.
+struct Usage {
+  ServiceId service = kNoService;
+  Unit unit = Unit::requests;
+  Scope scope = Scope::client;
+  std::uint32_t count = 0;
+  policy::Rate limit;
+};
+
+// How many times a client's count reached each step within one window. Steps grow by a quarter octave.
+struct RateHistogram {
+  static constexpr std::size_t kSteps = 124;
+
+  // The last step at or below a count of at least 1.
+  static constexpr std::size_t step_of(std::uint32_t count) {
+    if (count < 8) return count;
+    const auto shift = static_cast<unsigned>(std::bit_width(count)) - 3;
+    return 4 * shift + (count >> shift);
+  }
+  static constexpr std::uint32_t count_at(std::size_t step) {
+    return static_cast<std::uint32_t>(step < 8 ? step : (4 + step % 4) << (step / 4 - 1));
+  }
+
+  std::array<Tally, kSteps> reached;  // reached[1] is the number of client windows; [0] is unused.
+};
+
+struct ServiceStats {
+  PerReason<Tally> packets;
+  Tally passed_bytes;  // By the verdict, so in observe mode what would have passed.
+  Tally refused_bytes;
+  Tally requests;  // Every HTTP request framed, refused ones too.
+  Tally refused_requests;
+  Tally syns;
+  Tally stray;  // Packets outside any known connection, but for SYNs.
+  EnumArray<Cut, Tally, kCutNames.size()> cuts;
+};
+
+using table::TableStats;
+
+enum class TableId : std::uint8_t {
+  proven_counters,
+  unproven_counters,
+  connections,
+  half_open,
+  offenders,
+  clients,
+  heads
+};
+
+inline constexpr std::array<std::string_view, 7> kTableNames{
+    "proven_counters", "unproven_counters", "connections", "half_open", "offenders", "clients", "heads"};
+
+// One worker's statistics. Only that worker writes them; any thread may read them.
+struct Stats {
+  std::array<ServiceStats, kMaxServices + 1> services;  // By id; the last is kNoService.
+  EnumArray<TableId, TableStats, kTableNames.size()> tables;
+  Tally forwarded;  // These two are what really happened: observe mode withholds nothing.
+  Tally withheld;
+  Tally cookies_sent;
+  Tally resets_sent;
+  Tally replies_over_budget;
+  Tally slow_path_full;  // A 429 became a reset.
+  Tally verified;        // Clients that passed the challenge.
+  Tally strikes;
+  Tally bans;
+  Tally bans_in_force;
+  Tally events_lost;
+  PerUnit<RateHistogram> client_rates;  // Of all services; kept only in observe mode.
+};
+
+}  // namespace seawall::engine

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+
+#include "seawall/engine/arrival.hpp"
+
+namespace seawall::engine {
+
+// Picks out of the origin's packets what their clients' owners need to know.
+class ReturnPath {
+ public:
+  ReturnPath(const KeyedHash& hash, const Turn& turn) : hash_(hash), turn_(turn) {}
+
+  bool take_note(const wire::Packet& packet, Note& note);
+
+ private:
+  // Evidence is sampled: a flow gives some of a kind once in 268 ms, and all flows together 2,048 in 17 ms.
+  static constexpr unsigned kRepeatBits = 28;
+  static constexpr unsigned kSliceBits = 24;
+  static constexpr unsigned kNotesPerSlice = 2048;
+
+  struct Allowance {
+    std::int64_t slice = 0;
+    unsigned spent = 0;
+  };
+
+  bool take_sample(const Note& note);
+
+  const KeyedHash& hash_;
+  const Turn& turn_;
+  std::array<std::uint32_t, 1 << 14> sampled_{};
+  Allowance tcp_;
+  Allowance udp_;
+};
+
+}  // namespace seawall::engine

@@ -1,0 +1,97 @@
+#include "seawall/engine/budgets.hpp"
+
+#include <algorithm>
+
+namespace seawall::engine {
+namespace {
+
+constexpr Duration kBetweenReviews = std::chrono::milliseconds{10};
+// A flood that is back this soon was only held down by the defence, so the next calm spell is twice as long.
+constexpr Duration kRelapseWithin = std::chrono::minutes{1};
+constexpr unsigned kMostRelapses = 5;
+
+std::uint64_t per_second(std::uint64_t count, Duration span) {
+  return static_cast<std::uint64_t>(static_cast<double>(count) / std::chrono::duration<double>{span}.count());
+}
+
+}  // namespace
+
+BudgetJudge::BudgetJudge(std::vector<Gauges*> workers)
+    : workers_(std::move(workers)), watches_(kMaxServices) {
+  alarms_.reserve(kMaxServices * kFloods.size());
+}
+
+std::span<const Alarm> BudgetJudge::review(const policy::ServiceMap& services, Instant now) {
+  if (now < next_review_) return {};
+  next_review_ = now + kBetweenReviews;
+  alarms_.clear();
+  for (const policy::Service& service : services.all()) {
+    for (const Flood flood : kFloods) review(service, flood, now);
+  }
+  return alarms_;
+}
+
+std::uint64_t BudgetJudge::Watch::slide(std::uint64_t total, const policy::Rate& budget, Instant now) {
+  const Duration slot_length = Duration{std::chrono::seconds{budget.window_seconds}} / kSlots;
+  const std::int64_t current = now.time_since_epoch() / slot_length;
+  const auto total_at = [&](std::int64_t number) -> std::uint64_t& {
+    return totals[static_cast<std::uint64_t>(number) % kSlots];
+  };
+  if (current != slot) {
+    if (current == slot + 1)
+      alarm.peak = std::max(alarm.peak, per_second(total - total_at(slot), slot_length));
+    // A reload can change the window, and with it the numbering.
+    const std::uint64_t fresh = std::min<std::uint64_t>(static_cast<std::uint64_t>(current - slot), kSlots);
+    for (std::uint64_t back = 0; back < fresh; ++back)
+      total_at(current - static_cast<std::int64_t>(back)) = total;
+    slot = current;
+  }
+  return total - total_at(current + 1);
+}
+
+void BudgetJudge::review(const policy::Service& service, Flood flood, Instant now) {
+  const policy::Rate& budget = service.budgets.against(flood);
+  Watch& watch = watches_[service.id][flood];
+  std::uint64_t total = 0;
+  bool tripped = false;
+  for (const Gauges* gauges : workers_) {
+    total += (*gauges)[service.id][flood].count();
+    tripped = tripped || (*gauges)[service.id][flood].is_over();
+  }
+
+  const std::uint64_t recent = budget.is_on() ? watch.slide(total, budget, now) : 0;
+  if (!watch.alarm.on && budget.is_on() && (tripped || recent > budget.count)) {
+    const std::uint64_t peak = std::max(per_second(total - watch.last_total, now - watch.last_review),
+                                        recent / budget.window_seconds);
+    raise(watch, {service.id, flood, true, budget, peak, now, now});
+  }
+  watch.last_total = total;
+  watch.last_review = now;
+
+  // The gap below the budget keeps a load that hovers there from switching the defence back and forth.
+  if (recent * 5 > std::uint64_t{budget.count} * 4) watch.last_flood = now;
+  if (watch.alarm.on &&
+      (!budget.is_on() || now - watch.last_flood >= service.budgets.calm * (1 << watch.relapses))) {
+    watch.alarm.on = false;
+    watch.alarm.time = now;
+    alarms_.push_back(watch.alarm);
+  }
+
+  for (Gauges* gauges : workers_) {
+    Gauge& gauge = (*gauges)[service.id][flood];
+    // Never 0, which stands for the alarm.
+    const std::uint64_t mark =
+        budget.is_on() ? std::max<std::uint64_t>(gauge.count() + budget.count - recent, 1) : UINT64_MAX;
+    gauge.allow_up_to(watch.alarm.on ? 0 : mark);
+  }
+}
+
+void BudgetJudge::raise(Watch& watch, Alarm alarm) {
+  const bool relapse = alarm.time - watch.alarm.time < kRelapseWithin;
+  watch.relapses = relapse ? std::min(watch.relapses + 1, kMostRelapses) : 0;
+  watch.last_flood = alarm.time;
+  watch.alarm = alarm;
+  alarms_.push_back(alarm);
+}
+
+}  // namespace seawall::engine

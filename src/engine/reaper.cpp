@@ -1,0 +1,81 @@
+#include "seawall/engine/reaper.hpp"
+
+namespace seawall::engine {
+namespace {
+
+constexpr Duration kReaperRound = std::chrono::seconds{2};
+constexpr Duration kHurriedRound = std::chrono::milliseconds{100};
+constexpr Duration kBetweenHurries = std::chrono::seconds{1};
+constexpr std::uint32_t kIdleLife = 3600;
+constexpr std::uint32_t kAfterlife = 30;
+
+}  // namespace
+
+void Reaper::sweep() {
+  hurry_if_blocks_changed();
+  sweep_.advance(
+      state_.turn.now, hurried_buckets_ > 0 ? kHurriedRound : kReaperRound, [&](std::size_t bucket) {
+        if (state_.turn.out->replies.room() < 2 * std::size_t{table::ConnectionTable::kWays}) return false;
+        state_.connections.visit_bucket(bucket, [&](table::Connection& connection) { visit(connection); });
+        if (hurried_buckets_ > 0) --hurried_buckets_;
+        return true;
+      });
+}
+
+void Reaper::hurry_if_blocks_changed() {
+  const Turn& turn = state_.turn;
+  const bool changed =
+      bans_seen_ != state_.ladder.generation() || lists_seen_ != turn.policy->lists->version();
+  if (!changed || turn.now < next_hurry_) return;
+  // The first lists find no connection to end.
+  const bool first = lists_seen_ == 0;
+  bans_seen_ = state_.ladder.generation();
+  lists_seen_ = turn.policy->lists->version();
+  if (first) return;
+  next_hurry_ = turn.now + kBetweenHurries;
+  hurried_buckets_ = state_.connections.buckets();
+  sweep_.restart(turn.now);
+}
+
+void Reaper::visit(table::Connection& connection) {
+  const Turn& turn = state_.turn;
+  const bool open = connection.state == table::Connection::State::open;
+  const std::uint32_t life = open && !connection.closing ? kIdleLife : kAfterlife;
+  if (turn.second - connection.last_seen > life) return streams_.forget(connection);
+  if (!open || (connection.closing && !connection.counted)) return;
+
+  const wire::Flow& flow = connection.flow;
+  const policy::ServiceMap::Site* site = turn.policy->services->site_of(flow.origin);
+  if (site == nullptr) return;
+  const policy::Destination destination = site->tcp(flow.origin_port);
+  const ServiceId service = destination.service->id;
+  const std::optional<Cut> overdue = streams_.guard().overdue(connection, destination);
+  // Nobody is newly blocked but at a change, which brings a hurried round.
+  if (!overdue && hurried_buckets_ == 0) return;
+
+  const table::PrefixTable& lists = *turn.policy->lists;
+  const table::Listing listing =
+      lists.may_hold(flow.client) ? lists.match(flow.client, service, turn.now) : table::Listing::none;
+  if (turn.policy->enforce && is_blocked(connection, listing)) return cut(connection, service, Cut::blocked);
+  if (overdue && listing == table::Listing::none) cut(connection, service, *overdue);
+}
+
+bool Reaper::is_blocked(const table::Connection& connection, table::Listing listing) {
+  if (listing != table::Listing::none) return listing == table::Listing::blocked;
+  const Identity who = state_.identity_of(connection);
+  return state_.ladder.may_ban(who) && state_.ladder.ban_on(who);
+}
+
+void Reaper::cut(table::Connection& connection, ServiceId service, Cut why) {
+  state_.stats.services[service].cuts[why].add();
+  if (!state_.turn.policy->enforce) return streams_.guard().release(connection);
+
+  const wire::Link& link = state_.connections.detail_of(connection).link;
+  state_.replier.reset(link, connection.flow, wire::Toward::origin, connection.next);
+  if (why != Cut::blocked && !connection.unproven) {
+    state_.replier.reset(link, connection.flow, wire::Toward::client, connection.acked);
+  }
+  streams_.end(connection, table::Connection::State::ended);
+}
+
+}  // namespace seawall::engine

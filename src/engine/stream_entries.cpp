@@ -1,0 +1,85 @@
+// A connection's entry, from its making to its end, and what the origin's packets change in it.
+
+#include "seawall/engine/streams.hpp"
+
+namespace seawall::engine {
+
+table::Connection* Streams::open(const Arrival& arrival, wire::Seq next, table::Connection* previous) {
+  const std::uint32_t second = state_.turn.second;
+  table::Connection* connection =
+      previous != nullptr ? previous
+                          : state_.connections.claim(arrival.flow_key, second, table::Eviction::only_lapsed);
+  if (connection == nullptr) return nullptr;
+  retire(*connection);
+
+  const wire::Seq ack = arrival.packet.ack();
+  *connection = {};
+  connection->flow = arrival.flow();
+  connection->next = next;
+  connection->acked = ack;
+  connection->request_ack = ack - 1;
+  connection->last_seen = second;
+  table::ConnectionDetail& detail = state_.connections.detail_of(*connection);
+  detail.link = arrival.packet.link();
+  detail.gap_start = detail.gap_end = next;
+  rank(*connection);
+  return connection;
+}
+
+// A connection that is over goes first. An open one may go once it is idle, since it can be picked up again.
+void Streams::rank(const table::Connection& connection) {
+  constexpr std::uint32_t while_active = 10;
+  constexpr std::uint32_t before_any_open = 2 * 3600;
+  std::uint32_t until = connection.last_seen + while_active;
+  if (connection.state == table::Connection::State::answering) until = connection.last_seen;
+  if (connection.closing || connection.state == table::Connection::State::ended)
+    until = connection.last_seen - before_any_open;
+  state_.connections.hold(connection, until, state_.turn.second);
+}
+
+void Streams::retire(table::Connection& connection) {
+  guard_.release(connection);
+  state_.heads.release(connection);
+}
+
+void Streams::end(table::Connection& connection, table::Connection::State state) {
+  retire(connection);
+  connection.state = state;
+  connection.last_seen = state_.turn.second;
+  rank(connection);
+}
+
+void Streams::forget(table::Connection& connection) {
+  retire(connection);
+  state_.connections.erase(connection);
+}
+
+void Streams::learn(const Note& note, table::Connection& connection) {
+  if (note.kind == Note::Kind::syn_ack) return;
+  if (note.kind == Note::Kind::closed) {
+    connection.closing = true;
+    guard_.release(connection);
+    return rank(connection);
+  }
+  table::ConnectionDetail& detail = state_.connections.detail_of(connection);
+  if (connection.state != table::Connection::State::open) {
+    // The origin is still talking, so our reset was lost or missed its sequence number.
+    return state_.replier.reset(detail.link, connection.flow, wire::Toward::origin, note.client_next);
+  }
+  if (note.kind == Note::Kind::upgraded) connection.http.confirm_upgrade();
+  connection.origin_full = note.window_shut;
+
+  // The origin has bytes that were not read here, so what follows them would never seem to be in order.
+  if (const std::int32_t unread = note.client_next - connection.next; unread > 0) {
+    const auto size = static_cast<std::uint32_t>(unread);
+    size <= connection.http.body_ahead(detail.http) ? connection.http.skip_body(size, detail.http)
+                                                    : connection.http.lose_place();
+    connection.tls.skip(size);
+    connection.next = note.client_next;
+    connection.silent = false;
+  }
+  if (note.kind == Note::Kind::responded) connection.http.expect_request();
+  if (note.origin_next.distance_to(connection.acked) > kWidestWindow) connection.acked = note.origin_next;
+}
+
+}  // namespace seawall::engine

@@ -1,0 +1,277 @@
+// What is there only for speed must change no verdict.
+
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <set>
+
+#include "support/conversation.hpp"
+#include "support/dice.hpp"
+
+namespace seawall::test {
+namespace {
+
+using wire::Toward;
+
+// Keeps all that goes in and what becomes of it.
+class RecordingScene : public Scene {
+ public:
+  using Scene::Scene;
+
+  struct Take {
+    Frame frame;
+    Toward heading;
+    Instant time;
+    Reason reason;
+  };
+
+  Result feed(const Frame& frame, Toward heading) override {
+    Result result = Scene::feed(frame, heading);
+    takes.push_back({frame, heading, now, result.reason});
+    return result;
+  }
+
+  std::vector<Reason> reasons() const {
+    std::vector<Reason> all;
+    all.reserve(takes.size());
+    for (const Take& take : takes) all.push_back(take.reason);
+    return all;
+  }
+
+  std::vector<Take> takes;
+};
+
+policy::Config tight_config() {
+  policy::Config config = limited(Unit::packets, "8/s", "20/s", limited(Unit::requests, "6/s", "15/s"));
+  config.lists.block.push_back({"block", {Prefix::parse("192.0.2.4/31"), Prefix::parse("2001:db8:3::/48")}});
+  config.lists.allow.push_back({"allow", {Prefix::parse("192.0.2.5")}});
+  config.rules.push_back({.name = "login", .path_prefix = "/login", .limit = {2, 1}});
+  return config;
+}
+
+// Many clients in turn, most of whose requests are simple. The origin says little, so that bursts grow long.
+void play_crowd(RecordingScene& scene, unsigned seed) {
+  constexpr std::array clients{"192.0.2.1", "192.0.2.2", "192.0.2.3",     "192.0.2.4",
+                               "192.0.2.5", "192.0.3.1", "2001:db8:1::1", "2001:db8:3::1"};
+  const std::array<std::string, 8> texts{get_request(),
+                                         get_request(),
+                                         get_request("/a", "Accept: text/html\r\n"),
+                                         get_request("/login"),
+                                         get_request() + get_request(),
+                                         "GET / HTTP/1.1\r\n",
+                                         "\r\n",
+                                         get_request("/", "Connection: upgrade\r\nUpgrade: a\r\n")};
+  SeededDice dice{seed};
+  std::deque<Conversation> talks;
+  for (int step = 0; step < 1500; ++step) {
+    if (talks.size() < 12 || dice.one_in(25)) talks.emplace_back(scene, dice.pick(clients)).connect();
+    if (talks.size() > 12) talks.pop_front();
+    Conversation& talk = talks[dice.below(talks.size())];
+    if (dice.one_in(3)) scene.feed(udp_frame(flow_from(address(dice.pick(clients)), 443)), Toward::origin);
+    if (dice.one_in(15)) talk.respond("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
+    if (dice.one_in(20)) talk.send_at(talk.client.next - dice.below(60), texts[0]);
+    talk.send(dice.pick(texts), dice.one_in(40) ? wire::kAck | wire::kFin : wire::kAck);
+    if (dice.one_in(60)) scene.now += std::chrono::seconds{1};
+  }
+}
+
+class Shortcuts : public testing::TestWithParam<unsigned> {};
+
+INSTANTIATE_TEST_SUITE_P(Seeds, Shortcuts, testing::Range(1U, 5U));
+
+// With a limit on bytes, however high, every packet goes the long way.
+TEST_P(Shortcuts, AnExpectedRequestFaresAsItWouldTheLongWay) {
+  RecordingScene predicted{tight_config()};
+  RecordingScene examined{limited(Unit::bytes, "100000000/s", "off", tight_config())};
+  play_crowd(predicted, GetParam());
+  play_crowd(examined, GetParam());
+
+  const std::vector<Reason> reasons = predicted.reasons();
+  EXPECT_EQ(reasons, examined.reasons());
+  EXPECT_GE(std::set(reasons.begin(), reasons.end()).size(), 8);
+  EXPECT_EQ(predicted.www().requests.value(), examined.www().requests.value());
+  EXPECT_TRUE(std::ranges::equal(predicted.sent, examined.sent, {}, &Sent::bytes, &Sent::bytes));
+}
+
+TEST_P(Shortcuts, ABurstFaresAsItsFramesWouldOneByOne) {
+  RecordingScene one_by_one{tight_config()};
+  play_crowd(one_by_one, GetParam());
+
+  Scene scene{tight_config()};
+  const auto out = std::make_unique<engine::Output>();
+  std::vector<Reason> reasons;
+  std::size_t longest = 0;
+  for (std::span rest{one_by_one.takes}; !rest.empty();) {
+    scene.now = rest[0].time;
+    std::vector<engine::Frame> burst;
+    for (; !rest.empty() && rest[0].heading == Toward::origin && rest[0].time == scene.now &&
+           burst.size() + 1 < engine::kBurst;
+         rest = rest.subspan(1)) {
+      burst.push_back({rest[0].frame});
+    }
+    if (burst.empty()) {
+      reasons.push_back(scene.feed(rest[0].frame, Toward::client).reason);
+      rest = rest.subspan(1);
+      continue;
+    }
+    // A frame for no service comes first, so that there is no run, which would go before the others.
+    const Frame other = udp_frame({address("192.0.2.1"), address("192.0.2.2")});
+    burst.insert(burst.begin(), {other});
+    out->referral_room = engine::kBurst;
+    scene.simulator.engine().begin_turn(scene.simulator.snapshot(), scene.now, *out);
+    scene.simulator.engine().from_outside(burst);
+    for (std::size_t place = 1; place < burst.size(); ++place) reasons.push_back(out->verdicts[place].reason);
+    longest = std::max(longest, burst.size());
+  }
+  EXPECT_EQ(reasons, one_by_one.reasons());
+  EXPECT_GT(longest, 40);
+}
+
+// Datagrams or SYNs to one port, from sources that are listed, banned, answered, proven or none of these.
+TEST_P(Shortcuts, ARunFaresAsItsFramesWouldOneByOne) {
+  policy::Config config = limited(Unit::packets, "8/s", "off");
+  config.lists = tight_config().lists;
+  config.services[0].budgets.stray = {GetParam() % 2 == 0 ? 100U : 100'000U, 1};
+  config.mode = GetParam() == 3 ? policy::Mode::fail_closed : policy::Mode::fail_open;
+  Scene one_by_one{config};
+  Scene together{config};
+  for (Scene* scene : {&one_by_one, &together}) {
+    scene->simulator.engine().restore({.who = ClientId{address("192.0.7.0")},
+                                       .scope = Scope::subnet,
+                                       .banned_until = kStart + std::chrono::seconds{6}});
+    Conversation{*scene, "192.0.2.1", 22}.connect();
+    scene->feed(udp_frame(flow_from(address("192.0.2.2"), 5000)), Toward::client);
+    scene->simulator.engine().restore(
+        {.who = ClientId{address("192.0.9.3")}, .banned_until = kStart + std::chrono::hours{1}});
+  }
+
+  SeededDice dice{GetParam()};
+  const auto out = std::make_unique<engine::Output>();
+  constexpr std::array<std::uint32_t, 5> subnets{0xc000'0200, 0xc000'0200, 0xc000'0700, 0xc000'0700,
+                                                 0xc000'0900};
+  std::set<Reason> seen;
+  for (int round = 0; round < 60; ++round) {
+    std::vector<Frame> frames(1 + dice.below(engine::kBurst));
+    for (Frame& frame : frames) {
+      const wire::Flow flow = flow_from(Address::v4(dice.pick(subnets) + dice.below(20)), 5000);
+      frame = round % 6 < 4 ? udp_frame(flow) : tcp_frame(flow, Toward::origin, {.flags = wire::kSyn});
+      if (dice.one_in(30)) frame.resize(50 - dice.below(20));
+    }
+    for (Scene* scene : {&one_by_one, &together}) scene->wait(std::chrono::milliseconds{200});
+    std::vector<engine::Frame> burst;
+    burst.reserve(frames.size());
+    for (const Frame& frame : frames) burst.push_back({frame});
+    together.simulator.engine().begin_turn(together.simulator.snapshot(), together.now, *out);
+    together.simulator.engine().from_outside(burst);
+
+    // The run comes first, so which packets spend the last of a budget may differ, but not how many.
+    std::multiset<Reason> expected;
+    std::multiset<Reason> found;
+    for (std::size_t place = 0; place < frames.size(); ++place) {
+      const Result result = one_by_one.feed(frames[place]);
+      const engine::Verdict& verdict = out->verdicts[place];
+      ASSERT_EQ(verdict.action == engine::Action::forward, passes(verdict.reason));
+      if (GetParam() % 2 == 1) {
+        ASSERT_EQ(verdict.reason, result.reason) << "round " << round << ", place " << place;
+      }
+      expected.insert(result.reason);
+      found.insert(verdict.reason);
+    }
+    ASSERT_EQ(found, expected) << "round " << round;
+    seen.insert(found.begin(), found.end());
+  }
+  EXPECT_GE(seen.size(), 6);
+  for (const auto tally : {&engine::ServiceStats::passed_bytes, &engine::ServiceStats::refused_bytes,
+                           &engine::ServiceStats::stray}) {
+    EXPECT_EQ((together.www().*tally).value(), (one_by_one.www().*tally).value());
+  }
+  EXPECT_EQ(together.stats().withheld.value(), one_by_one.stats().withheld.value());
+  EXPECT_EQ(together.stats().forwarded.value(), one_by_one.stats().forwarded.value());
+}
+
+TEST(Bursts, ARunRespectsOwnersChecksumsAndSubnets) {
+  const policy::Snapshot snapshot = policy::make_snapshot(limited(Unit::packets, "off", "3/s"));
+  const engine::Ownership ownership{2, Seed{3, 4}};
+  const auto out = std::make_unique<engine::Output>();
+  const auto worker = std::make_unique<engine::Engine>(small_config().tables, Seed{1, 2}, ownership, 1);
+  constexpr std::uint32_t subnets = 12;
+  std::vector<Frame> frames;
+  std::vector<engine::Frame> burst;
+  for (std::uint32_t place = 0; place < 5 * subnets; ++place) {
+    frames.push_back(udp_frame(flow_from(Address::v4(0xc000'0000 + place % subnets * 256 + place))));
+    burst.push_back({frames.back(), place / subnets == 1});
+  }
+  worker->begin_turn(snapshot, kStart, *out);
+  worker->from_outside(burst);
+
+  std::set<engine::Action> actions;
+  for (std::size_t place = 0; place < burst.size(); ++place) {
+    const engine::Verdict& verdict = out->verdicts[place];
+    actions.insert(verdict.action);
+    if (burst[place].bad_checksum) {
+      EXPECT_EQ(verdict.reason, Reason::malformed_checksum);
+    } else if (ownership.owner_of(ClientId{parsed(frames[place]).source}) == 0) {
+      EXPECT_EQ(std::pair(verdict.action, int{verdict.owner}), std::pair(engine::Action::hand_over, 0));
+    } else {
+      EXPECT_EQ(verdict.reason, place / subnets < 4 ? Reason::within_limits : Reason::subnet_packets);
+    }
+  }
+  EXPECT_EQ(actions.size(), 3);
+}
+
+// A wide prefix makes the lists' filter large, and the next lists have a small one.
+TEST(Bursts, NothingThatWasLookedUpOutlivesItsSnapshot) {
+  policy::Config config = small_config();
+  config.lists.block.push_back({"wide", {Prefix::parse("192.0.0.0/2")}});
+  Scene scene{config};
+  const auto out = std::make_unique<engine::Output>();
+  const Frame datagram = udp_frame(flow_from(address("203.0.113.1")));
+  const Frame syn = tcp_frame(flow_from(address("203.0.113.1")), Toward::origin, {.flags = wire::kSyn});
+  const auto reasons_under = [&](const policy::Snapshot& snapshot, const Frame& first) {
+    std::vector<engine::Frame> burst(20, {datagram});
+    burst.front() = {first};
+    burst.back() = {syn};
+    scene.simulator.engine().begin_turn(snapshot, scene.now, *out);
+    scene.simulator.engine().from_outside(burst);
+    return std::pair{out->verdicts[1].reason, out->verdicts[19].reason};
+  };
+  EXPECT_EQ(reasons_under(scene.simulator.snapshot(), syn),
+            std::pair(Reason::blocklisted, Reason::blocklisted));
+  EXPECT_EQ(reasons_under(policy::make_snapshot(small_config()), datagram),
+            std::pair(Reason::within_limits, Reason::within_limits));
+}
+
+TEST(OffenderSketch, NoticesOneRefusalInAnySecond) {
+  const engine::Identity who{ClientId{address("192.0.2.1")}, KeyedHash{Seed{1, 2}}};
+  std::vector<engine::Offender> all(engine::OffenderSketch::kSlots);
+  for (const std::uint32_t second : {1U, 1024U, 1U << 23, 1U << 24}) {
+    const auto sketch = std::make_unique<engine::OffenderSketch>();
+    sketch->add(who, 0, Reason::blocklisted, second);
+    EXPECT_EQ(sketch->copy_to(std::span{all}.first<engine::OffenderSketch::kSlots>(), second), 1) << second;
+  }
+}
+
+TEST(OffenderSketch, KeepsTheHeavyOnesInAWideFlood) {
+  const KeyedHash hash{Seed{1, 2}};
+  const auto sketch = std::make_unique<engine::OffenderSketch>();
+  const auto add = [&](std::uint32_t source) {
+    sketch->add({ClientId{Address::v4(source)}, hash}, 0, Reason::blocklisted, 1000);
+  };
+  // Each of ten comes late, and then has one packet in 200.
+  for (std::uint32_t packet = 0; packet < 450'000; ++packet) {
+    add(100 + packet);
+    if (packet >= 50'000 && packet % 20 == 0) add(packet / 20 % 10);
+  }
+
+  std::vector<engine::Offender> all(engine::OffenderSketch::kSlots);
+  all.resize(sketch->copy_to(std::span{all}.first<engine::OffenderSketch::kSlots>(), 1001));
+  std::ranges::sort(all, std::greater{}, &engine::Offender::per_second);
+  for (const engine::Offender& offender : std::span{all}.first(10)) {
+    EXPECT_LT(offender.client.prefix(Scope::client).first().as_v4(), 10);
+    EXPECT_LE(offender.per_second, 2000);
+    EXPECT_GT(offender.per_second, 1600);
+  }
+}
+
+}  // namespace
+}  // namespace seawall::test

@@ -1,0 +1,147 @@
+#include <gtest/gtest.h>
+
+#include "support/conversation.hpp"
+
+namespace seawall::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+policy::Config with_slow_limits(const policy::SlowLimits& limits) {
+  policy::Config config = small_config();
+  config.services[0].slow = limits;
+  return config;
+}
+
+std::string post_head(std::size_t body) {
+  return "POST / HTTP/1.1\r\nHost: site.test\r\nContent-Length: " + std::to_string(body) + "\r\n\r\n";
+}
+
+// Returns the seconds that the connection lasted, or `most`.
+int trickle(Scene& scene, Conversation& talk, std::string_view each_second, int most) {
+  for (int second = 0; second < most; ++second) {
+    talk.deliver(scene.wait(1s));
+    if (talk.origin.was_reset) return second + 1;
+    if (!each_second.empty()) talk.send(each_second);
+  }
+  return most;
+}
+
+TEST(SlowAttacks, AHeadHasADeadlineThatItsBytesDoNotMove) {
+  for (const auto& [first, later] : {std::pair{"GET / HTTP/1.1\r\n", "X: y\r\n"}, {"", ""}, {"", "\r\n"}}) {
+    Scene scene;
+    Conversation talk{scene, "192.0.2.1"};
+    talk.connect();
+    talk.send(first);
+    EXPECT_NEAR(trickle(scene, talk, later, 60), 21, 2) << first;
+    EXPECT_TRUE(talk.client.was_reset);
+  }
+}
+
+TEST(SlowAttacks, ABodyMustKeepUpWithTheMinimumRate) {
+  for (const auto& [bytes_a_second, lasts] : {std::pair{10U, 32}, {600U, 100}}) {
+    Scene scene;
+    Conversation talk{scene, "192.0.2.1"};
+    talk.connect();
+    talk.send(post_head(1'000'000));
+    EXPECT_NEAR(trickle(scene, talk, std::string(bytes_a_second, 'x'), 100), lasts, 2);
+  }
+}
+
+TEST(SlowAttacks, AClientIsNotBlamedForTheOriginsShutWindow) {
+  Scene scene;
+  Conversation talk{scene, "192.0.2.1"};
+  talk.connect();
+  talk.send(post_head(1'000'000));
+  scene.feed(
+      tcp_frame(talk.flow, wire::Toward::client, {talk.origin.next, talk.origin.expected, wire::kAck, 0}),
+      wire::Toward::client);
+  EXPECT_EQ(trickle(scene, talk, "", 100), 100);
+}
+
+TEST(SlowAttacks, IdleConnectionsAreCutButNotWebSocketsLongPollsOrTls) {
+  Scene scene{with_slow_limits({.idle_timeout = 60s})};
+  Conversation idle{scene, "192.0.2.1"};
+  Conversation poll{scene, "192.0.2.1"};
+  Conversation socket{scene, "192.0.2.1"};
+  Conversation tls{scene, "192.0.2.1", 443};
+  idle.get();
+  poll.connect();
+  poll.send(get_request());
+  socket.connect();
+  socket.send(get_request("/", "Connection: upgrade\r\nUpgrade: websocket\r\n"));
+  socket.respond("HTTP/1.1 101 Switching Protocols\r\n\r\n");
+  tls.connect();
+  tls.send(tls_record(100));
+
+  const std::vector<Sent> resets = scene.wait(5min);
+  for (Conversation* talk : {&idle, &poll, &socket, &tls}) talk->deliver(resets);
+  EXPECT_TRUE(idle.origin.was_reset);
+  EXPECT_TRUE(poll.origin.open && socket.origin.open && tls.origin.open);
+}
+
+TEST(SlowAttacks, OpenConnectionsAreCappedUntilOneCloses) {
+  Scene scene{with_slow_limits({.open = {2, 3}})};
+  Conversation first{scene, "192.0.2.1"};
+  Conversation second{scene, "192.0.2.1"};
+  Conversation third{scene, "192.0.2.1"};
+  EXPECT_EQ(first.get(), 200);
+  EXPECT_EQ(second.get(), 200);
+  EXPECT_EQ(third.get(), 429);
+  EXPECT_TRUE(third.origin.was_reset);
+
+  Conversation neighbour{scene, "192.0.2.2"};
+  EXPECT_EQ(neighbour.get(), 200);
+  EXPECT_EQ(get_once(scene, "192.0.2.3"), 429);
+  first.close();
+  EXPECT_EQ(get_once(scene, "192.0.2.1"), 200);
+  EXPECT_EQ(scene.stats().strikes.value(), 0);
+}
+
+TEST(SlowAttacks, UnfinishedRequestsAreCappedAndWholeOnesStillPass) {
+  Scene scene{with_slow_limits({.unfinished = {1, 0}})};
+  Conversation first{scene, "192.0.2.1"};
+  Conversation second{scene, "192.0.2.1"};
+  first.connect();
+  second.connect();
+  EXPECT_TRUE(first.send("GET / HTTP/1.1\r\n").forwarded);
+  EXPECT_EQ(second.send(post_head(5)).reason, Reason::client_unfinished);
+  EXPECT_TRUE(second.origin.was_reset);
+  EXPECT_EQ(get_once(scene, "192.0.2.1"), 200);
+
+  first.send("\r\n");
+  Conversation third{scene, "192.0.2.1"};
+  third.connect();
+  EXPECT_TRUE(third.send(post_head(5)).forwarded);
+}
+
+TEST(SlowAttacks, ABodyOverTheSizeLimitIsRefused) {
+  Scene scene{with_slow_limits({.max_body = 100})};
+  Conversation fits{scene, "192.0.2.1"};
+  EXPECT_EQ(fits.request(post_head(100) + std::string(100, 'x')), 200);
+  Conversation declared{scene, "192.0.2.1"};
+  EXPECT_EQ(declared.request(post_head(101)), 413);
+  EXPECT_EQ(declared.origin.received, "");
+
+  Conversation chunked{scene, "192.0.2.1"};
+  chunked.connect();
+  chunked.send("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n");
+  const std::string chunk = "40\r\n" + std::string(64, 'x') + "\r\n";
+  EXPECT_TRUE(chunked.send(chunk).forwarded);
+  EXPECT_EQ(chunked.send(chunk).reason, Reason::body_too_large);
+}
+
+TEST(SlowAttacks, ObserveModeCountsACutOnceAndSendsNothing) {
+  policy::Config config = small_config();
+  config.enforce = false;
+  Scene scene{config};
+  Conversation talk{scene, "192.0.2.1"};
+  talk.connect();
+  talk.send("GET / HTTP/1.1\r\n");
+  EXPECT_EQ(trickle(scene, talk, "X: y\r\n", 60), 60);
+  EXPECT_EQ(scene.www().cuts[engine::Cut::slow_header].value(), 1);
+  EXPECT_TRUE(scene.sent.empty());
+}
+
+}  // namespace
+}  // namespace seawall::test

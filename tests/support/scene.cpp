@@ -1,0 +1,62 @@
+#include "support/scene.hpp"
+
+namespace seawall::test {
+
+policy::Config small_config() {
+  policy::Config config;
+  config.tables = {.counters = 4096,
+                   .connections = 1024,
+                   .half_open = 1024,
+                   .offenders = 1024,
+                   .clients = 1024,
+                   .answers = 1024};
+  config.services = {{.name = "www", .addresses = {Prefix::parse(kOriginV4), Prefix::parse(kOriginV6)}}};
+  return config;
+}
+
+policy::Config limited(Unit unit, std::string_view client, std::string_view subnet, policy::Config config) {
+  config.services[0].limits[unit] = {policy::parse_rate(client), policy::parse_rate(subnet)};
+  return config;
+}
+
+std::vector<Sent> Scene::keep(const responder::Simulator::Step& step) {
+  std::vector<Sent> made;
+  made.reserve(step.replies.size());
+  for (const auto& reply : step.replies) made.emplace_back(reply.bytes, reply.heading);
+  sent.insert(sent.end(), made.begin(), made.end());
+  events.insert(events.end(), step.events.begin(), step.events.end());
+  return made;
+}
+
+Result Scene::feed(const Frame& frame, wire::Toward heading) {
+  const responder::Simulator::Step& step = simulator.feed(frame, heading, now);
+  Result result{step.forwarded(), step.verdict.reason, keep(step)};
+  const wire::Packet packet = parsed(frame);
+  std::erase_if(result.replies, [&](const Sent& reply) {
+    return packet.kind != wire::Kind::tcp || reply.flow != packet.flow(heading);
+  });
+  return result;
+}
+
+std::vector<Sent> Scene::wait(Duration duration) {
+  const Duration step = std::max<Duration>(std::chrono::milliseconds{10}, duration / 4000);
+  std::vector<Sent> made;
+  for (const Instant until = now + duration; now < until;) {
+    now = std::min(now + step, until);
+    for (Sent& frame : keep(simulator.wait_until(now))) made.push_back(std::move(frame));
+  }
+  return made;
+}
+
+void Scene::list(std::string_view prefix, table::Listing listing, Instant expires) {
+  auto lists = std::make_shared<table::PrefixTable>(*simulator.snapshot().lists);
+  lists->put({.prefix = Prefix::parse(prefix), .listing = listing, .expires = expires});
+  simulator.snapshot().lists = std::move(lists);
+}
+
+engine::Standing Scene::standing(std::string_view client, Scope scope) {
+  keep(simulator.wait_until(now));
+  return simulator.engine().standing_of(ClientId{address(client)}, scope);
+}
+
+}  // namespace seawall::test

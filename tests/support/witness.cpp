@@ -1,0 +1,66 @@
+#include "support/witness.hpp"
+
+#include "seawall/base/error.hpp"
+
+namespace seawall::test {
+namespace {
+
+// RFC 1071.
+bool sums_to_all_ones(std::initializer_list<Bytes> parts, std::size_t sum = 0) {
+  for (const Bytes part : parts) {
+    for (std::size_t at = 0; at < part.size(); ++at) sum += at % 2 == 0 ? part[at] << 8 : part[at];
+  }
+  return sum % 0xffff == 0;
+}
+
+void check_reply(const Sent& reply) {
+  require(checksums_hold(reply.bytes), "a reply's checksums are right");
+  require(reply.payload.size() <= 1460, "a reply fits a frame");
+  require(reply.heading == wire::Toward::client || (reply.has(wire::kRst) && reply.payload.empty()),
+          "the origin gets nothing of Seawall's own but resets");
+}
+
+}  // namespace
+
+void require(bool holds, const char* promise) {
+  if (!holds) throw Error{std::string{"broken: "} + promise};
+}
+
+bool checksums_hold(Bytes frame) {
+  const Bytes ip = frame.subspan(parsed(frame).link_size);
+  if (ip[0] >> 4 == 6) {
+    const Bytes transport = ip.subspan(40, Be16::load(&ip[4]));
+    return sums_to_all_ones({ip.subspan(8, 32), transport}, ip[6] + transport.size());
+  }
+  const Bytes transport = ip.subspan(20, Be16::load(&ip[2]) - 20);
+  return sums_to_all_ones({ip.first(20)}) &&
+         sums_to_all_ones({ip.subspan(12, 8), transport}, ip[9] + transport.size());
+}
+
+bool Witness::must_pass(const wire::Packet& packet, wire::Toward heading) {
+  if (heading == wire::Toward::client || packet.kind == wire::Kind::not_ip ||
+      packet.kind == wire::Kind::network_control) {
+    return true;
+  }
+  const policy::Snapshot& policy = simulator.snapshot();
+  if (policy.services->site_of(packet.destination) == nullptr) return true;
+  return packet.kind != wire::Kind::malformed &&
+         policy.lists->has(packet.source, table::Listing::allowed, now);
+}
+
+Result Witness::feed(const Frame& frame, wire::Toward heading) {
+  const Frame original{frame.begin(), frame.end()};
+  const std::size_t sent_before = sent.size();
+  Result result = Scene::feed(frame, heading);
+  const bool enforce = simulator.snapshot().enforce;
+
+  require(frame == original, "a frame is never changed");
+  require(result.forwarded == (passes(result.reason) || !enforce), "the reason says what became of a frame");
+  require(passes(result.reason) || !must_pass(parsed(frame), heading),
+          "what is allowlisted, not for a service, network control or from inside passes");
+  require(enforce || sent.size() == sent_before, "observing sends nothing");
+  for (std::size_t index = sent_before; index < sent.size(); ++index) check_reply(sent[index]);
+  return result;
+}
+
+}  // namespace seawall::test

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "support/scene.hpp"
+
+namespace seawall::test {
+
+// Throws Error, which fails a test and stops a fuzzer.
+void require(bool holds, const char* promise);
+
+// Of a TCP or UDP frame without IP options, worked out apart from the frame writer.
+bool checksums_hold(Bytes frame);
+
+// A scene that requires of every frame what Seawall promises for all traffic, however hostile.
+class Witness : public Scene {
+ public:
+  using Scene::Scene;
+
+  Result feed(const Frame& frame, wire::Toward heading = wire::Toward::origin) override;
+
+ private:
+  bool must_pass(const wire::Packet& packet, wire::Toward heading);
+};
+
+}  // namespace seawall::test
