@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "seawall/engine/burst.hpp"
+#include "seawall/wire/frame_writer.hpp"
+
+namespace seawall::responder {
+
+// Where the slow path's frames go. All of them are for clients.
+class FrameSink {
+ public:
+  static constexpr std::size_t kFrameRoom = wire::kMaxHeadersSize + 1460;
+
+  virtual ~FrameSink() = default;
+
+  void send(const wire::Link& link, const wire::Flow& flow, const wire::Segment& segment) {
+    const std::span<std::uint8_t> room = reserve();
+    if (!room.empty()) commit(wire::write_tcp(room, link, flow, wire::Toward::client, segment));
+  }
+
+  // Tells the client's owner, before the reply that lets the client in is sent. False if that cannot be done
+  // now.
+  virtual bool admit(const engine::Pass& pass) = 0;
+
+ private:
+  // At least kFrameRoom bytes, or none, which loses the frame.
+  virtual std::span<std::uint8_t> reserve() = 0;
+  virtual void commit(std::size_t size) = 0;
+};
+
+}  // namespace seawall::responder

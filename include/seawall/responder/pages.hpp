@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "seawall/base/time.hpp"
+#include "seawall/policy/rule.hpp"
+#include "seawall/responder/challenge_page.hpp"
+#include "seawall/wire/request_head.hpp"
+
+namespace seawall::responder {
+
+struct PassCookie {
+  std::string value;
+  std::uint32_t seconds_left = 0;
+};
+
+// Writes whole HTTP responses. Each closes its connection and may not be cached. The text that they return
+// is good until the next call.
+class Pages {
+ public:
+  std::string_view too_many_requests(const wire::RequestHead& request, std::uint32_t retry_after, Instant now,
+                                     std::string_view headers = {});
+  // A 429, or the rule's own response.
+  std::string_view refusal_by(const policy::Rule& rule, const wire::RequestHead& request,
+                              std::uint32_t retry_after, Instant now);
+  // A 307 to the same URL, which keeps the method and the body.
+  std::string_view try_again(const wire::RequestHead& request, Instant now);
+  std::string_view body_too_large(const wire::RequestHead& request, Instant now);
+  std::string_view head_too_large(const wire::RequestHead& request, Instant now);
+
+  std::string_view challenge(const wire::RequestHead& request, const Challenge& challenge,
+                             const policy::ChallengeSettings& settings, Instant now);
+  // Both hand over the pass. The first is a 307 too, and the second a 503 for when the way in is not open
+  // yet.
+  std::string_view come_in(const wire::RequestHead& request, const PassCookie& pass, Instant now);
+  std::string_view not_yet(const wire::RequestHead& request, const PassCookie& pass, Instant now);
+
+ private:
+  // A 429 that is sent again for as long as nothing in it changes.
+  struct KeptRefusal {
+    std::uint32_t second = 0;
+    std::uint32_t retry_after = 0;
+    std::string accept;
+    std::string headers;
+    bool head_only = false;
+    std::string response;
+  };
+
+  std::string_view write_too_many_requests(const wire::RequestHead& request, std::uint32_t retry_after,
+                                           Instant now, std::string_view headers);
+  void add_pass(const PassCookie& pass);
+  // Ends the response with a body for people or for programs. `more` is JSON members, each after a comma.
+  std::string_view explain(const wire::RequestHead& request, std::string_view error, std::string_view title,
+                           std::string_view advice, std::string_view more = {});
+  void begin(std::string_view status, Instant now);
+  void add_header(std::string_view name, std::string_view value);
+  std::string_view finish(const wire::RequestHead& request, std::string_view content_type);
+
+  std::string response_;
+  std::string body_;
+  std::string date_;
+  std::uint32_t date_second_ = 0;
+  std::array<KeptRefusal, 16> refusals_;
+};
+
+// Whole header lines. None for a rule without a limit.
+std::string rate_limit_headers(const policy::Rule& rule, std::uint32_t remaining, std::uint32_t reset);
+
+// By the weights in Accept (RFC 9110 12.5.1). A tie goes to JSON, since programs send */*.
+bool prefers_html(const wire::RequestHead& request);
+
+// The request's target as a reference that no browser can take for another site.
+std::string same_site_reference(std::string_view target);
+
+}  // namespace seawall::responder

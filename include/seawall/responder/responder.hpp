@@ -1,0 +1,91 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "seawall/engine/burst.hpp"
+#include "seawall/engine/identity.hpp"
+#include "seawall/responder/doorman.hpp"
+#include "seawall/responder/handshake_queue.hpp"
+#include "seawall/table/slot_table.hpp"
+
+namespace seawall::responder {
+
+// The slow path: referred packets and a time in, frames for clients out. It does no I/O and reads no clock.
+// One thread calls it; others may read stats().
+class Responder {
+ public:
+  static constexpr std::size_t kLongestHead = 16 * 1024;
+  // Connections that still wait for their answer. Beyond these a client gets what can be sent at once.
+  static constexpr std::uint16_t kMostForOneClient = 128;
+
+  Responder(std::size_t capacity, const Seed& seed);
+
+  // The part of a head that came before the packet which the next receive() adopts.
+  void remember(Bytes earlier_head) { earlier_head_ = as_text(earlier_head); }
+  void receive(Bytes frame, const engine::Referral& referral, const policy::Snapshot& policy, Instant now,
+               FrameSink& sink);
+
+  // The same in stages, each of which may go over a whole burst, so that cache misses overlap.
+  struct Incoming {
+    wire::Packet packet;
+    table::Key key;
+    std::uint64_t client_hash = 0;
+    const Session* likely_session = nullptr;
+  };
+  void parse(Bytes frame, Incoming& incoming) const;
+  void prefetch_session(Incoming& incoming, const engine::Referral& referral, std::uint32_t second) const;
+  static void prefetch_buffer(const Incoming& incoming) {
+    if (incoming.likely_session != nullptr) incoming.likely_session->socket.prefetch_buffer();
+  }
+  void receive(const Incoming& incoming, const engine::Referral& referral, const policy::Snapshot& policy,
+               Instant now, FrameSink& sink);
+
+  // Retransmits and expires.
+  void tick(const policy::Snapshot& policy, Instant now, FrameSink& sink);
+  // Takes one TLS handshake a step further, which receive() never does: a step can cost as much as a thousand
+  // cleartext answers. False if none is due.
+  bool shake_hands(const policy::Snapshot& policy, Instant now, FrameSink& sink);
+
+  const Stats& stats() const { return stats_; }
+
+ private:
+  // Apart from the sessions, so that looking for due ones reads little memory.
+  struct Timer {
+    Instant due;
+    Session* session;
+  };
+
+  std::size_t load_index(std::uint64_t client_hash) const {
+    return scale(static_cast<std::uint32_t>(client_hash), static_cast<std::uint32_t>(loads_.size()));
+  }
+  Session* open(table::Key key, const wire::Packet& packet, const engine::Referral& referral,
+                const Occasion& occasion);
+  void read_request(Session& session, std::string_view bytes, const Occasion& occasion);
+  void say_last(Session& session, std::string_view response, Instant now);
+
+  void receive_tls(Session& session, std::string_view bytes, const Occasion& occasion);
+  bool begin_tls(Session& session, const Occasion& occasion);
+  void read_tls(Session& session, const Occasion& occasion);
+
+  void expire(Session& session, Instant now, FrameSink& sink);
+  void settle(Session& session, Instant now);
+  void cut_off(Session& session, FrameSink& sink);
+  void forget(Session& session);
+  void release(Session& session);
+
+  KeyedHash hash_;
+  table::TableStats table_stats_;
+  table::SlotTable<Session> sessions_;
+  std::vector<Timer> timers_;
+  std::vector<std::uint16_t> loads_;  // By the hash of the client.
+  std::uint64_t opened_ = 0;
+  Instant next_tick_;
+  std::string earlier_head_;
+  Stats stats_;
+  Doorman doorman_;
+  TlsServer tls_server_;
+  HandshakeQueue handshakes_;
+};
+
+}  // namespace seawall::responder

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "seawall/responder/tcp_socket.hpp"
+#include "seawall/responder/tls.hpp"
+
+namespace seawall::responder {
+
+// One connection that the slow path holds, for one request and its answer.
+struct alignas(kCacheLine) Session {
+  static constexpr std::size_t kNoTimer = SIZE_MAX;
+
+  struct Tls {
+    std::string unread;        // What waits for its turn to be read.
+    std::size_t received = 0;  // In all.
+    bool queued = false;
+    std::optional<TlsStream> stream;  // From its first turn on.
+  };
+
+  TcpSocket socket;
+  engine::Referral referral;
+  std::string head;          // Only of a request that came in several pieces.
+  std::unique_ptr<Tls> tls;  // Until the answer is written.
+  Instant connected;
+  Instant deadline;
+  std::uint64_t serial = 0;       // 0 in a slot that is free.
+  std::uint16_t* load = nullptr;  // Its client's count of sessions, while it is one of them.
+  std::size_t timer = kNoTimer;
+};
+
+// Refers to a session that may be over by the time it is looked at.
+class SessionRef {
+ public:
+  SessionRef() = default;
+  explicit SessionRef(Session& session) : session_(&session), serial_(session.serial) {}
+
+  // Null if it is over, or past its need for TLS.
+  Session* with_tls() const {
+    return session_ != nullptr && session_->serial == serial_ && session_->tls ? session_ : nullptr;
+  }
+
+ private:
+  Session* session_ = nullptr;
+  std::uint64_t serial_ = 0;
+};
+
+}  // namespace seawall::responder

@@ -1,0 +1,63 @@
+#include "seawall/responder/challenge_page.hpp"
+
+#include <fmt/compile.h>
+
+#include "assets.hpp"
+
+namespace seawall::responder {
+namespace {
+
+constexpr std::size_t kLongestShownHost = 260;
+
+std::string as_html(std::string_view text) {
+  std::string html;
+  for (const char letter : text) {
+    const bool special = std::string_view{"&<>\"'`"}.find(letter) != std::string_view::npos;
+    special ? html += fmt::format("&#{};", int{letter}) : html += letter;
+  }
+  return html;
+}
+
+std::string contact_html(std::string_view contact) {
+  if (contact.empty()) return "the people who run this site";
+  const bool one_word = contact.find(' ') == std::string_view::npos;
+  const bool web = contact.starts_with("https://") || contact.starts_with("http://");
+  const bool mail =
+      contact.find('@') != std::string_view::npos && contact.find(':') == std::string_view::npos;
+  if (!one_word || !(web || mail)) return as_html(contact);
+  return fmt::format(R"(<a href="{0}{1}">{1}</a>)", web ? "" : "mailto:", as_html(contact));
+}
+
+// The client wrote it, and a template may put it anywhere, so only what a host name can hold is kept.
+std::string_view shown_host(std::string_view host) {
+  constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]";
+  const bool plain = !host.empty() && host.size() <= kLongestShownHost &&
+                     host.find_first_not_of(allowed) == std::string_view::npos;
+  return plain ? host : "This site";
+}
+
+}  // namespace
+
+void append_challenge_page(std::string& page, const wire::RequestHead& request, const Challenge& challenge,
+                           const policy::ChallengeSettings& settings) {
+  static const policy::PageTemplate built_in{kBuiltInPage};
+  const std::string widget = fmt::format(
+      FMT_COMPILE(R"(<div id="seawall" data-challenge="{}" data-difficulty="{}" data-method="{}">
+<progress aria-label="Progress of the check" value="0" hidden></progress>
+<p role="status">This check needs JavaScript and cookies. Allow them for this site, then reload the page.</p>
+<button type="button" hidden></button>
+</div>
+<script>{}</script>)"),
+      challenge.token, settings.difficulty, request.method() == "GET" ? "GET" : "other", kWidgetScript);
+  const std::string contact = contact_html(settings.contact);
+
+  using Field = policy::PageTemplate::Field;
+  policy::PageTemplate::Values values{};
+  values[Field::widget] = widget;
+  values[Field::contact] = contact;
+  values[Field::reference] = challenge.reference;
+  values[Field::host] = shown_host(request.host());
+  (settings.page ? *settings.page : built_in).append_to(page, values);
+}
+
+}  // namespace seawall::responder

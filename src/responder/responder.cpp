@@ -1,0 +1,225 @@
+#include "seawall/responder/responder.hpp"
+
+#include <utility>
+
+namespace seawall::responder {
+namespace {
+
+using engine::Referral;
+using namespace std::chrono_literals;
+
+constexpr Duration kTickInterval = 20ms;
+constexpr Duration kTimeToAsk = 5s;
+constexpr Duration kTimeToAskOverTls = 10s;
+constexpr Duration kSafeInTable = 3s;
+// Whatever the client does, with its window or with an upload that goes on.
+constexpr Duration kTimeToRead = 15s;
+
+// The connection is over here. A FIN that is repeated lacks our last acknowledgement.
+void answer_without_session(const wire::Packet& packet, FrameSink& sink) {
+  if (packet.has(wire::kRst) || (packet.payload_size == 0 && !packet.has(wire::kFin))) return;
+  wire::Segment reply = wire::reset_for(packet);
+  if (packet.payload_size == 0) {
+    reply = {.seq = packet.ack(), .ack = packet.end_seq(), .flags = wire::kAck};
+    if (const auto seen = wire::TcpOptions::of(packet).timestamps)
+      reply.options.timestamps = {seen->echo, seen->value};
+  }
+  sink.send(packet.link(), packet.flow(wire::Toward::origin), reply);
+}
+
+// Whether a head can end in the bytes from `fresh` on. It spares reading a trickled head again and again.
+bool may_end_head(std::string_view head, std::size_t fresh) {
+  head.remove_prefix(fresh - std::min<std::size_t>(fresh, 2));
+  return head.find("\n\r\n") != std::string_view::npos || head.find("\n\n") != std::string_view::npos;
+}
+
+}  // namespace
+
+Responder::Responder(std::size_t capacity, const Seed& seed)
+    : hash_(seed.derive(3)),
+      sessions_(capacity, table_stats_),
+      loads_(2 * capacity),
+      doorman_(seed.derive(3), stats_) {
+  timers_.reserve(sessions_.capacity());
+  stats_.capacity.set(sessions_.capacity());
+}
+
+void Responder::receive(Bytes frame, const Referral& referral, const policy::Snapshot& policy, Instant now,
+                        FrameSink& sink) {
+  Incoming incoming;
+  parse(frame, incoming);
+  receive(incoming, referral, policy, now, sink);
+}
+
+void Responder::parse(Bytes frame, Incoming& incoming) const {
+  incoming.packet.parse(frame);
+  const engine::Identity peer{ClientId{incoming.packet.source}, hash_};
+  incoming.key = peer.key(incoming.packet.flow(wire::Toward::origin), hash_);
+  incoming.client_hash = peer.client_hash;
+  sessions_.prefetch(incoming.key);
+  prefetch_line(&loads_[load_index(peer.client_hash)]);
+}
+
+void Responder::prefetch_session(Incoming& incoming, const Referral& referral, std::uint32_t second) const {
+  const Session* session = referral.kind == Referral::Kind::follow
+                               ? sessions_.likely_match(incoming.key)
+                               : &sessions_.likely_claim(incoming.key, second);
+  if (session != nullptr) prefetch_lines(session, sizeof *session);
+  incoming.likely_session = referral.kind == Referral::Kind::follow ? nullptr : session;
+}
+
+void Responder::receive(const Incoming& incoming, const Referral& referral, const policy::Snapshot& policy,
+                        Instant now, FrameSink& sink) {
+  const Occasion occasion{policy, now, sink};
+  const wire::Packet& packet = incoming.packet;
+  const table::Key key = incoming.key;
+  const wire::Flow flow = packet.flow(wire::Toward::origin);
+  Session* session = sessions_.find(key, [&](const Session& known) { return known.socket.flow() == flow; });
+
+  bool unwelcome = false;
+  if (referral.kind != Referral::Kind::follow) {
+    if (session != nullptr) forget(*session);
+    session = open(key, packet, referral, occasion);
+    if (session == nullptr) return sink.send(packet.link(), flow, wire::reset_for(packet));
+    // A trusted proxy speaks for many.
+    if (!referral.behind_proxy) {
+      session->load = &loads_[load_index(incoming.client_hash)];
+      unwelcome = ++*session->load > kMostForOneClient;
+    }
+  }
+  if (session == nullptr) return answer_without_session(packet, sink);
+
+  const std::string_view fresh = as_text(session->socket.receive(packet, now));
+  if (session->socket.wants_data()) {
+    session->tls ? receive_tls(*session, fresh, occasion) : read_request(*session, fresh, occasion);
+  }
+  session->socket.flush(now, sink);
+  if (!unwelcome) return settle(*session, now);
+
+  stats_.over_client_cap.add();
+  if (!session->socket.all_sent()) session->socket.abort(sink);
+  forget(*session);
+}
+
+Session* Responder::open(table::Key key, const wire::Packet& packet, const Referral& referral,
+                         const Occasion& occasion) {
+  Session* session = sessions_.claim(key, second_of(occasion.now), table::Eviction::only_lapsed);
+  if (session == nullptr) {
+    stats_.table_full.add();
+    return nullptr;
+  }
+  if (session->timer == Session::kNoTimer) {
+    session->timer = timers_.size();
+    timers_.push_back({kNever, session});
+    stats_.open.set(timers_.size());
+  } else {
+    if (!session->socket.delivered()) {
+      stats_.displaced.add();
+      session->socket.abort(occasion.sink);
+    }
+    release(*session);
+  }
+  session->socket.open(packet, referral.options);
+  session->referral = referral;
+  if (referral.earlier_bytes > 0) session->head.assign(earlier_head_, 0, kLongestHead);
+  if (referral.tls) session->tls = std::make_unique<Session::Tls>();
+  session->connected = occasion.now;
+  session->deadline = occasion.now + (referral.tls ? kTimeToAskOverTls : kTimeToAsk);
+  session->serial = ++opened_;
+  (referral.kind == Referral::Kind::adopt ? stats_.adopted : stats_.accepted).add();
+  return session;
+}
+
+void Responder::read_request(Session& session, std::string_view bytes, const Occasion& occasion) {
+  const auto answer_to = [&](std::string_view head, bool cut_short) {
+    const Visit visit{wire::RequestHead{head}, session.referral, session.connected, cut_short};
+    say_last(session, doorman_.answer(visit, occasion), occasion.now);
+  };
+  std::string& head = session.head;
+  if (head.empty()) {
+    bytes.remove_prefix(std::min(bytes.find_first_not_of("\r\n"), bytes.size()));
+    if (const auto size = wire::RequestHead::size_in(bytes.substr(0, kLongestHead))) {
+      return answer_to(bytes.substr(0, *size), false);
+    }
+  }
+  const std::size_t fresh = head.size();
+  head.append(bytes.substr(0, kLongestHead - fresh));
+  const auto size = may_end_head(head, fresh) ? wire::RequestHead::size_in(head) : std::nullopt;
+  if (size) {
+    answer_to(std::string_view{head}.substr(0, *size), false);
+  } else if (head.size() == kLongestHead || session.referral.answer == Referral::Answer::head_too_large) {
+    answer_to(head, true);
+  } else if (session.socket.peer_closed()) {
+    // One that asked nothing is told nothing.
+    head.empty() ? say_last(session, {}, occasion.now) : answer_to(head, false);
+  }
+}
+
+void Responder::say_last(Session& session, std::string_view response, Instant now) {
+  if (session.tls && session.tls->stream) {
+    session.tls->stream->finish(response);
+    session.socket.write(session.tls->stream->take_output());
+  } else {
+    session.socket.write(response);
+  }
+  session.socket.close();
+  session.tls.reset();
+  session.deadline = now + kTimeToRead;
+}
+
+void Responder::tick(const policy::Snapshot&, Instant now, FrameSink& sink) {
+  if (now < next_tick_) return;
+  next_tick_ = now + kTickInterval;
+  // Backwards, because forgetting a session moves the last timer into its place.
+  for (std::size_t index = timers_.size(); index-- > 0;) {
+    if (timers_[index].due <= now) expire(*timers_[index].session, now, sink);
+  }
+}
+
+void Responder::expire(Session& session, Instant now, FrameSink& sink) {
+  if (session.deadline <= now) {
+    stats_.timed_out.add();
+    session.socket.abort(sink);
+  } else {
+    stats_.retransmissions.add();
+    session.socket.retransmit(now, sink);
+  }
+  settle(session, now);
+}
+
+void Responder::settle(Session& session, Instant now) {
+  if (session.socket.finished()) return forget(session);
+  timers_[session.timer].due = std::min(session.deadline, session.socket.timer());
+  // In a full table, a session makes way for another once its client has the answer or has had its chance.
+  const bool delivered = session.socket.delivered();
+  if (delivered) release(session);
+  sessions_.hold(session, second_of(delivered ? now - kTimeToRead : session.connected + kSafeInTable),
+                 second_of(now));
+}
+
+void Responder::cut_off(Session& session, FrameSink& sink) {
+  stats_.displaced.add();
+  session.socket.abort(sink);
+  forget(session);
+}
+
+void Responder::forget(Session& session) {
+  timers_[session.timer] = timers_.back();
+  timers_.back().session->timer = session.timer;
+  timers_.pop_back();
+  stats_.open.set(timers_.size());
+  session.timer = Session::kNoTimer;
+  release(session);
+  sessions_.erase(session);
+}
+
+// Gives up all that a session holds but its slot and its timer.
+void Responder::release(Session& session) {
+  if (session.load != nullptr) --*std::exchange(session.load, nullptr);
+  session.serial = 0;
+  session.tls.reset();
+  session.head.clear();
+  session.head.shrink_to_fit();
+}
+
+}  // namespace seawall::responder

@@ -1,0 +1,77 @@
+#include <utility>
+
+#include "seawall/responder/responder.hpp"
+
+// The responder's part for connections on TLS ports.
+namespace seawall::responder {
+namespace {
+
+// Room for a handshake, for early data that is skipped, and for the longest head.
+constexpr std::size_t kMostTlsReceived = 64 * 1024;
+// A whole record, and a segment of the next.
+constexpr std::size_t kMostTlsUnread = 18 * 1024;
+
+}  // namespace
+
+void Responder::receive_tls(Session& session, std::string_view bytes, const Occasion& occasion) {
+  Session::Tls& tls = *session.tls;
+  tls.unread += bytes;
+  tls.received += bytes.size();
+  if (tls.stream && tls.stream->state() == TlsStream::State::open && tls.received <= kMostTlsReceived) {
+    return read_tls(session, occasion);
+  }
+
+  const Hello hello = tls.stream ? Hello::complete : look_for_hello(tls.unread);
+  // One that has sent its request may close its side, but no handshake is begun for one that has left.
+  const bool gone = session.socket.peer_closed() && (!tls.stream || tls.unread.empty());
+  // A request and its upload may follow the handshake's last message before that has had its turn.
+  const bool too_much =
+      tls.received > kMostTlsReceived || (!tls.stream && tls.unread.size() > kMostTlsUnread);
+  if (hello == Hello::not_tls || gone || too_much) {
+    if (tls.received > 0) stats_.handshakes_failed.add();
+    return gone ? say_last(session, {}, occasion.now) : session.socket.abort(occasion.sink);
+  }
+  if (hello == Hello::incomplete || tls.unread.empty()) return;
+  if (!handshakes_.add(session, occasion.policy.challenge->handshake_budget)) {
+    stats_.handshakes_shed.add();
+    session.socket.abort(occasion.sink);
+  }
+}
+
+bool Responder::shake_hands(const policy::Snapshot& policy, Instant now, FrameSink& sink) {
+  Session* session = handshakes_.next(policy.challenge->handshake_budget, now);
+  if (session == nullptr) return false;
+  const Occasion occasion{policy, now, sink};
+  if (session->tls->stream || begin_tls(*session, occasion)) {
+    read_tls(*session, occasion);
+  } else {
+    session->socket.abort(sink);
+  }
+  session->socket.flush(now, sink);
+  settle(*session, now);
+  return true;
+}
+
+bool Responder::begin_tls(Session& session, const Occasion& occasion) {
+  const policy::Service* service = occasion.policy.services->with_id(session.referral.service);
+  if (service == nullptr || !service->certificates) return false;
+  if (Session* oldest = handshakes_.make_room_for(session)) cut_off(*oldest, occasion.sink);
+  session.tls->stream.emplace(tls_server_, service->certificates);
+  stats_.handshakes.add();
+  return true;
+}
+
+void Responder::read_tls(Session& session, const Occasion& occasion) {
+  TlsStream& stream = *session.tls->stream;
+  const bool was_open = stream.state() == TlsStream::State::open;
+  std::string text;
+  stream.read(std::exchange(session.tls->unread, {}), text);
+  session.socket.write(stream.take_output());
+  const bool ended = stream.state() == TlsStream::State::ended;
+  if (ended && !was_open && text.empty()) stats_.handshakes_failed.add();
+
+  if (stream.state() == TlsStream::State::open || !text.empty()) read_request(session, text, occasion);
+  if (ended && !session.socket.closed()) say_last(session, {}, occasion.now);
+}
+
+}  // namespace seawall::responder

@@ -1,0 +1,54 @@
+#include "door.hpp"
+
+#include <utility>
+
+namespace seawall::test {
+
+policy::Config easy_config() {
+  policy::Config config = small_config();
+  config.challenge.difficulty = 4;
+  config.services.push_back({.id = 1, .name = "api", .addresses = {Prefix::parse("198.18.0.3")}});
+  return config;
+}
+
+Result Door::feed(const Frame& frame, wire::Toward heading) {
+  const Sent packet{frame, heading};
+  if (packet.has(wire::kSyn)) {
+    const wire::Segment syn_ack{wire::Seq{7}, packet.seq + 1, wire::kSyn | wire::kAck, 0xffff};
+    return {.replies = {Sent{tcp_frame(packet.flow, wire::Toward::client, syn_ack), wire::Toward::client}}};
+  }
+  engine::Referral given;
+  if (!std::exchange(accepted_[packet.flow.client_port], true)) {
+    given = referral;
+    given.kind = engine::Referral::Kind::accept;
+    given.options.mss = 1460;
+    if (!given.behind_proxy) given.client = ClientId{packet.flow.client};
+  }
+  responder.receive(frame, given, snapshot, now, *this);
+  return {.replies = std::exchange(sent_, {})};
+}
+
+std::vector<Sent> Door::wait(Duration duration) {
+  now += duration;
+  responder.tick(snapshot, now, *this);
+  while (responder.shake_hands(snapshot, now, *this)) {
+  }
+  return std::exchange(sent_, {});
+}
+
+std::string Door::ask(std::string_view from, std::string_view request) {
+  constexpr std::size_t segment = 1400;
+  Conversation talk{*this, from};
+  talk.connect();
+  for (std::size_t at = 0; at < request.size(); at += segment) talk.send(request.substr(at, segment));
+  talk.close();
+  return talk.client.received;
+}
+
+bool Door::admit(const engine::Pass& pass) {
+  frames_before_admission = sent_.size();
+  if (owner_is_reachable) admitted.push_back(pass);
+  return owner_is_reachable;
+}
+
+}  // namespace seawall::test
