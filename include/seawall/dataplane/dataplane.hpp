@@ -1,0 +1,136 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "seawall/engine/reports.hpp"
+#include "seawall/policy/snapshot.hpp"
+#include "seawall/responder/stats.hpp"
+
+namespace seawall::dataplane {
+
+class Eal;
+
+struct PortStatus {
+  std::string side;  // "outside" or "inside".
+  std::string device;
+  std::string driver;
+  bool link_up = false;
+  std::uint32_t speed_mbps = 0;
+  unsigned mtu = 0;
+  unsigned rx_queues = 0;
+  bool steered = false;  // The card delivers each subnet to its owner, so hand-over is rare.
+  std::uint64_t received = 0;
+  std::uint64_t sent = 0;
+  std::uint64_t missed = 0;  // Lost before Seawall saw them: the queue was full, or no buffer was free.
+  std::uint64_t errors = 0;
+  std::uint64_t buffers = 0;         // In the pool that it receives into.
+  std::uint64_t buffers_in_use = 0;  // Exact only while no lcore takes or frees one.
+};
+
+// Written by one lcore; any thread may read it.
+struct LcoreStats {
+  Tally polls;  // Stands still when the lcore is stuck.
+  Tally busy_nanoseconds;
+  Tally handed_over;
+  Tally notes_lost;
+  Tally send_failures;  // A transmit queue or a ring was full, or no buffer was free.
+};
+
+struct CaptureFilter {
+  std::optional<Reason> reason;
+  std::optional<Prefix> address;  // As source or as destination.
+  std::uint32_t packets = 100;    // For each worker.
+};
+
+struct CapturedPacket {
+  Instant time;
+  Reason reason = Reason::within_limits;
+  std::uint32_t length = 0;  // On the wire. `bytes` holds at most the first 2,000.
+  std::vector<std::uint8_t> bytes;
+};
+
+using engine::Usage;
+
+struct AddressReport {
+  engine::Standing client;
+  engine::Standing subnet;
+  std::vector<Usage> usage;            // Only counts above zero.
+  std::bitset<kMaxServices> verified;  // By service.
+};
+
+// What the workers do with the frames that they receive.
+enum class Duty : std::uint8_t {
+  filter,
+  forward,      // Unread.
+  stand_aside,  // They drop their copies, and the kernel may forward the frames.
+};
+
+// The ports and the lcores. Any management thread may call any member, at the same time as others, unless it
+// says otherwise. Members that ask the workers throw Error if one does not answer within two seconds.
+class Dataplane {
+ public:
+  // Opens the ports and sizes the tables. The config must have [ports].
+  Dataplane(const Eal& eal, const policy::Config& config, std::shared_ptr<const policy::Snapshot> snapshot);
+  ~Dataplane();
+
+  // Launches the lcores, which run until destruction. Only the thread that made the Eal may do either.
+  void start();
+  // In place of start(): runs one turn of every lcore's loop on the calling thread.
+  void poll_once(Instant now = Clock::now());
+
+  // These three are for one thread at a time. Port 0 is the outside. The first may come before start().
+  void set_duty(Duty duty);
+  void set_link(std::size_t port, bool up);
+  // Open connections are then picked up again, as after a start.
+  void forget_connections();
+  bool has_link(std::size_t port) const;
+
+  // Returns when no lcore can use the old snapshot any more.
+  void publish(std::shared_ptr<const policy::Snapshot> snapshot);
+
+  // Lifts the automatic bans, and clears the strikes, of the clients and subnets that overlap any of the
+  // prefixes. Returns the bans that were in force.
+  std::vector<engine::Standing> pardon(std::span<const Prefix> prefixes);
+  // Puts stored automatic bans back in force. Also before start().
+  void restore(std::span<const engine::Standing> bans);
+
+  AddressReport inspect(Address address);
+  // Heaviest first, by `per_second` and then by `total`.
+  std::vector<engine::Offender> top_offenders(std::size_t most);
+  // The climbs since the last call. Each worker's ring holds 16,384, so call it every few tens of
+  // milliseconds.
+  std::vector<engine::Standing> take_events();
+
+  // The defences that have switched on or off since the last call.
+  std::vector<engine::Alarm> take_alarms();
+  bool is_defending(ServiceId service, Flood flood) const;
+
+  // One capture at a time: starting one replaces the last.
+  void start_capture(const CaptureFilter& filter);
+  std::vector<CapturedPacket> take_captured();
+  void stop_capture();
+
+  // The worker that keeps the client's state.
+  unsigned owner_of(ClientId client) const;
+  unsigned workers() const;
+  unsigned slow_paths() const;
+  const engine::Stats& worker_stats(unsigned worker) const;
+  const responder::Stats& slow_path_stats(unsigned slow_path) const;
+  // The workers come first, then the slow paths.
+  const LcoreStats& lcore_stats(unsigned lcore) const;
+  std::vector<PortStatus> ports() const;
+  // What the operator should know of how the ports came up, such as a driver that refused the RSS key.
+  std::vector<std::string> warnings() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace seawall::dataplane

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "seawall/dataplane/held_packets.hpp"
+#include "seawall/dataplane/mailbox.hpp"
+#include "seawall/dataplane/sender.hpp"
+#include "seawall/dataplane/tap.hpp"
+#include "seawall/engine/engine.hpp"
+
+namespace seawall::dataplane {
+
+// A run-to-completion lcore: it moves mbufs between the queues, the rings and its engine.
+class Worker {
+ public:
+  Worker(unsigned index, Fabric& fabric, const policy::TableSizes& sizes, const Seed& seed);
+
+  // One turn of the loop. Returns how many packets and notes it handled.
+  std::size_t poll(const policy::Snapshot& policy, Instant now);
+  // For use of the engine while no lcore runs.
+  void begin_turn(const policy::Snapshot& policy, Instant now);
+
+  // Only within a job of the mailbox's, but for the statistics and for draining.
+  engine::Engine& engine() { return engine_; }
+  Tap& tap() { return tap_; }
+  void set_duty(Duty duty);
+
+  Mailbox& mailbox() { return mailbox_; }
+  Ring<engine::Standing>& events() { return events_; }
+  LcoreStats& stats() { return stats_; }
+
+ private:
+  using Mbufs = std::span<rte_mbuf*>;
+
+  std::size_t poll_off_duty();
+  std::size_t pass_unread(std::span<const Queue> queues, Sender& sender);
+  std::size_t serve_inside();
+  std::size_t serve_outside();
+  std::size_t serve_hand_overs();
+  std::size_t serve_relays();
+  std::size_t read_notes();
+  void read_passes();
+
+  std::span<const engine::Frame> frames_of(Mbufs mbufs);
+  void decide(Mbufs mbufs);
+  void dispatch(Mbufs mbufs);
+  void refer(rte_mbuf* mbuf, const engine::Referral& referral, Bytes earlier_head);
+  void post_referrals();
+  void hand_over(Mbufs mbufs);
+  void post_notes();
+  void send_replies();
+  void report_events();
+  void sample(Mbufs mbufs);
+
+  unsigned index_;
+  Fabric& fabric_;
+  LcoreStats stats_;
+  std::vector<Queue> outside_queues_;
+  std::vector<Queue> inside_queues_;
+  std::vector<Ring<rte_mbuf*>*> outside_relays_;
+  std::vector<Ring<rte_mbuf*>*> inside_relays_;
+  Sender to_clients_;
+  Sender to_origin_;
+
+  Instant now_;
+  bool enforcing_ = true;
+  Duty duty_ = Duty::filter;
+  std::array<rte_mbuf*, engine::kBurst> mbufs_{};
+  std::array<engine::Frame, engine::kBurst> frames_;
+  std::array<engine::Note, engine::kBurst> notes_;
+  BoundedVector<ReferredPacket, engine::kBurst> referred_;
+  engine::Output out_;
+  engine::Engine engine_;
+
+  Ring<engine::Standing> events_{16384};
+  HeldPackets held_;
+  Tap tap_;
+  Mailbox mailbox_;
+};
+
+}  // namespace seawall::dataplane

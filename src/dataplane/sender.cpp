@@ -1,0 +1,56 @@
+#include "seawall/dataplane/sender.hpp"
+
+namespace seawall::dataplane {
+
+Sender::Sender(Side& side, unsigned lcore, rte_mempool* pool, LcoreStats& stats)
+    : relay_(side.relay_from(lcore)), pool_(pool), stats_(stats) {
+  if (relay_ == nullptr) queue_ = side.port.send_queues()[lcore];
+}
+
+rte_mbuf* Sender::allocate() {
+  rte_mbuf* mbuf = rte_pktmbuf_alloc(pool_);
+  if (mbuf == nullptr) stats_.send_failures.add();
+  return mbuf;
+}
+
+void Sender::send_copy(Bytes frame) {
+  rte_mbuf* mbuf = allocate();
+  if (mbuf == nullptr) return;
+  std::memcpy(rte_pktmbuf_append(mbuf, static_cast<std::uint16_t>(frame.size())), frame.data(), frame.size());
+  send(mbuf);
+}
+
+rte_mbuf* Sender::copy_to_chain(Bytes bytes) {
+  rte_mbuf* chain = nullptr;
+  while (!bytes.empty()) {
+    rte_mbuf* link = allocate();
+    if (link == nullptr) {
+      rte_pktmbuf_free(chain);
+      return nullptr;
+    }
+    const auto size =
+        static_cast<std::uint16_t>(std::min<std::size_t>(bytes.size(), rte_pktmbuf_tailroom(link)));
+    std::memcpy(rte_pktmbuf_append(link, size), bytes.data(), size);
+    bytes = bytes.subspan(size);
+    if (chain == nullptr) {
+      chain = link;
+    } else {
+      rte_pktmbuf_chain(chain, link);
+    }
+  }
+  return chain;
+}
+
+void Sender::flush() {
+  if (batch_.empty()) return;
+  const std::span<rte_mbuf*> batch{batch_};
+  const std::span<rte_mbuf*> left =
+      batch.subspan(relay_ != nullptr ? relay_->push(batch) : queue_.send(batch));
+  if (!left.empty()) {
+    rte_pktmbuf_free_bulk(left.data(), static_cast<unsigned>(left.size()));
+    stats_.send_failures.add(left.size());
+  }
+  batch_.clear();
+}
+
+}  // namespace seawall::dataplane

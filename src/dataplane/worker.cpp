@@ -1,0 +1,285 @@
+#include "seawall/dataplane/worker.hpp"
+
+namespace seawall::dataplane {
+namespace {
+
+using engine::Action;
+
+// Both bits of a pair together mean "not checked".
+bool has_bad_checksum(const rte_mbuf* mbuf) {
+  if ((mbuf->ol_flags & (RTE_MBUF_F_RX_IP_CKSUM_BAD | RTE_MBUF_F_RX_L4_CKSUM_BAD)) == 0) [[likely]]
+    return false;
+  return (mbuf->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_BAD ||
+         (mbuf->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD;
+}
+
+}  // namespace
+
+Worker::Worker(unsigned index, Fabric& fabric, const policy::TableSizes& sizes, const Seed& seed)
+    : index_(index),
+      fabric_(fabric),
+      outside_queues_(fabric.outside.receive_queues_of(index)),
+      inside_queues_(fabric.inside.receive_queues_of(index)),
+      outside_relays_(fabric.outside.relays_to(index)),
+      inside_relays_(fabric.inside.relays_to(index)),
+      to_clients_(fabric.outside, index, fabric.inside.port.pool(), stats_),
+      to_origin_(fabric.inside, index, fabric.outside.port.pool(), stats_),
+      engine_(sizes, seed, fabric.ownership, index) {}
+
+void Worker::begin_turn(const policy::Snapshot& policy, Instant now) {
+  now_ = now;
+  enforcing_ = policy.enforce;
+  engine_.begin_turn(policy, now, out_);
+}
+
+std::size_t Worker::poll(const policy::Snapshot& policy, Instant now) {
+  begin_turn(policy, now);
+  if (duty_ != Duty::filter) [[unlikely]]
+    return poll_off_duty();
+  std::size_t work = serve_inside();
+  work += serve_outside();
+  work += serve_hand_overs();
+  work += read_notes();
+  work += serve_relays();
+  read_passes();
+
+  held_.send_due(now, to_origin_);
+  engine_.maintain();
+  send_replies();
+  mailbox_.serve();
+  to_origin_.flush();
+  to_clients_.flush();
+  return work;
+}
+
+std::size_t Worker::poll_off_duty() {
+  const std::size_t work =
+      pass_unread(outside_queues_, to_origin_) + pass_unread(inside_queues_, to_clients_) + serve_relays();
+  mailbox_.serve();
+  to_origin_.flush();
+  to_clients_.flush();
+  return work;
+}
+
+std::size_t Worker::pass_unread(std::span<const Queue> queues, Sender& sender) {
+  std::size_t work = 0;
+  for (const Queue& queue : queues) {
+    const Mbufs mbufs{mbufs_.data(), queue.receive(mbufs_)};
+    for (rte_mbuf* mbuf : mbufs) duty_ == Duty::forward ? sender.send(mbuf) : rte_pktmbuf_free(mbuf);
+    work += mbufs.size();
+  }
+  return work;
+}
+
+// What waits in the queues has been forwarded by the kernel already, or is even a copy of what it sent.
+void Worker::set_duty(Duty duty) {
+  constexpr std::size_t queue_size = 2048;
+  for (std::size_t drained = 0; duty_ == Duty::stand_aside && drained < queue_size;
+       drained += engine::kBurst) {
+    if (pass_unread(outside_queues_, to_origin_) + pass_unread(inside_queues_, to_clients_) == 0) break;
+  }
+  duty_ = duty;
+}
+
+// The notes go out before the packets, so they reach the owner before the client's answer can.
+std::size_t Worker::serve_inside() {
+  std::size_t work = 0;
+  for (const Queue& queue : inside_queues_) {
+    const Mbufs mbufs{mbufs_.data(), queue.receive(mbufs_)};
+    if (mbufs.empty()) continue;
+    engine_.from_inside(frames_of(mbufs));
+    sample(mbufs);
+    post_notes();
+    to_clients_.send(mbufs);
+    work += mbufs.size();
+  }
+  return work;
+}
+
+std::size_t Worker::serve_outside() {
+  std::size_t work = 0;
+  for (const Queue& queue : outside_queues_) {
+    const std::size_t count = queue.receive(mbufs_);
+    if (count > 0) decide({mbufs_.data(), count});
+    work += count;
+  }
+  return work;
+}
+
+std::size_t Worker::serve_hand_overs() {
+  std::size_t work = 0;
+  for (unsigned other = 0; other < fabric_.workers; ++other) {
+    const std::size_t count = other == index_ ? 0 : fabric_.hand_overs.between(other, index_).pop(mbufs_);
+    if (count > 0) decide({mbufs_.data(), count});
+    work += count;
+  }
+  return work;
+}
+
+std::size_t Worker::serve_relays() {
+  std::size_t work = 0;
+  const auto relay = [&](Ring<rte_mbuf*>& ring, Sender& sender) {
+    const Mbufs mbufs{mbufs_.data(), ring.pop(mbufs_)};
+    sender.send(mbufs);
+    work += mbufs.size();
+  };
+  for (Ring<rte_mbuf*>* ring : outside_relays_) relay(*ring, to_clients_);
+  for (Ring<rte_mbuf*>* ring : inside_relays_) relay(*ring, to_origin_);
+  return work;
+}
+
+// All that are there now, and no more: a busy sender cannot keep this worker here.
+std::size_t Worker::read_notes() {
+  std::size_t work = 0;
+  for (unsigned other = 0; other < fabric_.workers; ++other) {
+    if (other == index_) continue;
+    Ring<engine::Note>& ring = fabric_.notes.between(other, index_);
+    for (const std::size_t until = work + ring.size(); work < until;) {
+      const std::size_t count = ring.pop(notes_);
+      engine_.learn({notes_.data(), count});
+      send_replies();
+      work += count;
+    }
+  }
+  return work;
+}
+
+void Worker::read_passes() {
+  for (unsigned slow_path = 0; slow_path < fabric_.slow_paths; ++slow_path) {
+    Ring<engine::Pass>& ring = fabric_.passes.between(slow_path, index_);
+    engine::Pass pass;
+    for (std::size_t waiting = ring.size(); waiting > 0 && ring.pop({&pass, 1}) == 1; --waiting)
+      engine_.verify(pass);
+  }
+}
+
+void Worker::post_notes() {
+  std::size_t own = 0;
+  for (const engine::Note& note : out_.notes) {
+    if (note.owner == index_) {
+      notes_[own++] = note;
+    } else if (!fabric_.notes.between(index_, note.owner).push(note)) {
+      stats_.notes_lost.add();
+    }
+  }
+  engine_.learn({notes_.data(), own});
+  send_replies();
+}
+
+std::span<const engine::Frame> Worker::frames_of(Mbufs mbufs) {
+  for (std::size_t index = 0; index < mbufs.size(); ++index) {
+    frames_[index] = {bytes_of(mbufs[index]), has_bad_checksum(mbufs[index])};
+    prefetch_line(frames_[index].bytes.data());
+  }
+  return {frames_.data(), mbufs.size()};
+}
+
+void Worker::decide(Mbufs mbufs) {
+  const std::span<const engine::Frame> frames = frames_of(mbufs);
+  read_notes();
+  read_passes();
+  out_.referral_room = engine::kBurst;
+  for (unsigned slow_path = 0; slow_path < fabric_.slow_paths; ++slow_path) {
+    out_.referral_room = std::min(out_.referral_room, fabric_.referrals.between(index_, slow_path).room());
+  }
+  out_.hold_room = std::min(engine::kBurst, held_.room());
+
+  engine_.from_outside(frames);
+  sample(mbufs);
+  held_.take(mbufs, out_);
+  dispatch(mbufs);
+  send_replies();
+  report_events();
+}
+
+void Worker::dispatch(Mbufs mbufs) {
+  std::array<rte_mbuf*, engine::kBurst> forwarded;
+  std::array<rte_mbuf*, engine::kBurst> dropped;
+  std::size_t forwards = 0;
+  std::size_t drops = 0;
+  bool any_foreign = false;
+  Bytes earlier_heads{out_.earlier_heads};
+  for (std::size_t index = 0; index < mbufs.size(); ++index) {
+    const Action action = out_.verdicts[index].action;
+    if (action == Action::forward) {
+      forwarded[forwards++] = mbufs[index];
+    } else if (action == Action::drop) {
+      dropped[drops++] = mbufs[index];
+    } else if (action == Action::refer) {
+      const engine::Referral& referral = out_.referrals[index];
+      refer(mbufs[index], referral, earlier_heads.first(referral.earlier_bytes));
+      earlier_heads = earlier_heads.subspan(referral.earlier_bytes);
+    } else if (action == Action::hand_over) {
+      any_foreign = true;
+    }
+  }
+  to_origin_.send({forwarded.data(), forwards});
+  free_all({dropped.data(), drops});
+  if (!referred_.empty()) post_referrals();
+  if (any_foreign) hand_over(mbufs);
+}
+
+void Worker::refer(rte_mbuf* mbuf, const engine::Referral& referral, Bytes earlier_head) {
+  rte_mbuf* earlier = earlier_head.empty() ? nullptr : to_origin_.copy_to_chain(earlier_head);
+  // The client sends it again, and is then reset.
+  if (earlier == nullptr && !earlier_head.empty()) return rte_pktmbuf_free(mbuf);
+  referred_.push_back({mbuf, earlier, referral});
+}
+
+// They fit: the engine kept within the room that it was told of. One slow path has all of a client's
+// connections, and so can limit them and release them together.
+void Worker::post_referrals() {
+  if (fabric_.slow_paths == 1) {
+    fabric_.referrals.between(index_, 0).push(referred_);
+  } else {
+    for (const ReferredPacket& packet : referred_)
+      fabric_.referrals.between(index_, packet.referral.flow_hash % fabric_.slow_paths).push(packet);
+  }
+  referred_.clear();
+}
+
+void Worker::hand_over(Mbufs mbufs) {
+  std::array<engine::Places, policy::kMaxWorkers> packets_of;
+  for (std::size_t index = 0; index < mbufs.size(); ++index) {
+    const engine::Verdict& verdict = out_.verdicts[index];
+    if (verdict.action == Action::hand_over) packets_of[verdict.owner].add(index);
+  }
+
+  std::array<rte_mbuf*, engine::kBurst> batch;
+  for (unsigned owner = 0; owner < fabric_.workers; ++owner) {
+    std::size_t size = 0;
+    for (const std::size_t index : packets_of[owner]) batch[size++] = mbufs[index];
+    if (size == 0) continue;
+    const std::size_t taken = fabric_.hand_overs.between(index_, owner).push({batch.data(), size});
+    stats_.handed_over.add(taken);
+    engine_.count_lost_hand_overs(size - taken);
+    for (rte_mbuf* lost : Mbufs{batch}.subspan(taken, size - taken)) {
+      enforcing_ ? rte_pktmbuf_free(lost) : to_origin_.send(lost);
+    }
+  }
+}
+
+void Worker::send_replies() {
+  for (const engine::Reply& reply : out_.replies) {
+    (reply.heading == wire::Toward::client ? to_clients_ : to_origin_).send_copy(reply.bytes());
+  }
+}
+
+// Half of the ring is kept for bans, which must be stored.
+void Worker::report_events() {
+  for (const engine::Standing& event : out_.events) {
+    const bool wanted = event.rung >= engine::Rung::blocked || events_.size() < events_.room();
+    if (!wanted || !events_.push(event)) engine_.count_lost_event();
+  }
+}
+
+void Worker::sample(Mbufs mbufs) {
+  if (!tap_.is_on()) [[likely]]
+    return;
+  for (std::size_t index = 0; index < mbufs.size(); ++index) {
+    const engine::Verdict& verdict = out_.verdicts[index];
+    if (verdict.action != Action::hand_over) tap_.offer(frames_[index].bytes, verdict.reason, now_);
+  }
+}
+
+}  // namespace seawall::dataplane

@@ -1,0 +1,121 @@
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "dataplane/appliance.hpp"
+#include "support/conversation.hpp"
+
+namespace seawall::test {
+namespace {
+
+using namespace std::chrono_literals;
+using wire::Toward;
+
+std::uint64_t handed_over(Appliance& appliance) {
+  std::uint64_t frames = 0;
+  for (unsigned worker = 0; worker < kWorkers; ++worker)
+    frames += appliance.plane().lcore_stats(worker).handed_over.value();
+  return frames;
+}
+
+std::shared_ptr<policy::Snapshot> snapshot_blocking(std::string_view prefix) {
+  policy::Config config = small_config();
+  config.lists.block = {{.prefixes = {Prefix::parse(prefix)}}};
+  return std::make_shared<policy::Snapshot>(policy::make_snapshot(config));
+}
+
+TEST(Workers, CountsAreExactWhicheverQueueAFrameComesIn) {
+  for (const unsigned send_queues : {kWorkers + 1, 1U}) {
+    Appliance appliance{limited(Unit::requests, "10/s", "15/s"), send_queues};
+    for (int subnet = 0; subnet < 12; ++subnet) {
+      const std::string stem = (subnet % 2 == 0 ? "10.0." : "2001:db8:") + std::to_string(subnet);
+      for (const auto& [host, allowed] : {std::pair{"1", 10}, {"2", 5}}) {
+        const std::string client = subnet % 2 == 0 ? stem + "." + host : stem + ":" + host + "::";
+        for (int request = 0; request < 13; ++request)
+          ASSERT_EQ(get_once(appliance, client), request < allowed ? 200 : 429) << client << " " << request;
+      }
+    }
+    EXPECT_GT(handed_over(appliance), 0);
+    EXPECT_EQ(appliance.frames_inside(), 0);
+  }
+}
+
+TEST(Workers, ANoteReachesTheOwnerBeforeTheClientsAnswerDoes) {
+  Appliance appliance{small_config()};
+  for (unsigned queues = 0; queues < kWorkers * kWorkers; ++queues) {
+    const wire::Flow flow = flow_from(address("192.0.2.1"), 80, appliance.fresh_port());
+    const wire::Seq ours{1000};
+    const wire::Seq theirs{5000};
+    appliance.inject(tcp_frame(flow, Toward::client, {theirs - 1, ours, wire::kSyn | wire::kAck}),
+                     Toward::client, queues / kWorkers);
+    appliance.plane().poll_once(appliance.now);
+    ASSERT_EQ(appliance.take_sent(Toward::client).size(), 1);
+    appliance.inject(tcp_frame(flow, Toward::origin, {ours, theirs, wire::kAck}), Toward::origin, queues);
+    appliance.settle();
+  }
+  std::uint64_t connections = 0;
+  for (unsigned worker = 0; worker < kWorkers; ++worker)
+    connections += appliance.plane().worker_stats(worker).tables[engine::TableId::connections].used.value();
+  EXPECT_EQ(connections, kWorkers * kWorkers);
+}
+
+TEST(Workers, ABlocklistedFrameIsDroppedWhereItArrives) {
+  Appliance appliance{small_config()};
+  appliance.plane().publish(snapshot_blocking("192.0.2.0/24"));
+  for (unsigned queue = 0; queue < kWorkers; ++queue)
+    EXPECT_FALSE(appliance.feed(udp_frame(flow_from(address("192.0.2.1"))), Toward::origin).forwarded);
+  EXPECT_EQ(appliance.verdicts(Reason::blocklisted), kWorkers);
+  EXPECT_EQ(handed_over(appliance), 0);
+}
+
+TEST(Workers, AFullHandOverRingDropsAndCountsAndLeaksNothing) {
+  Appliance appliance{small_config()};
+  const Frame frame = udp_frame(flow_from(address("192.0.2.1")));
+  constexpr unsigned frames = 6000;
+  for (unsigned sent = 0; sent < frames; ++sent) appliance.inject(frame, Toward::origin, sent);
+  for (int round = 0; round < 50; ++round) appliance.settle();
+  const std::vector<Frame> forwarded = appliance.take_sent(Toward::origin);
+  EXPECT_THAT(forwarded, testing::Each(frame));
+  EXPECT_EQ(forwarded.size() + appliance.verdicts(Reason::hand_over_full), frames);
+  EXPECT_EQ(appliance.frames_inside(), 0);
+}
+
+TEST(Workers, ABanIsReportedInspectedPardonedAndRestored) {
+  policy::Config config = limited(Unit::requests, "1/s");
+  config.escalation.block_after = 1;
+  Appliance appliance{config};
+  dataplane::Dataplane& plane = appliance.plane();
+  for (int request = 0; request < 4; ++request) get_once(appliance, "192.0.2.1");
+  EXPECT_EQ(plane.take_events().back().rung, engine::Rung::blocked);
+  EXPECT_EQ(plane.inspect(address("192.0.2.1")).client.rung, engine::Rung::blocked);
+
+  EXPECT_THAT(plane.pardon(std::array{Prefix::parse("192.0.2.2"), Prefix::parse("::/0")}),
+              testing::IsEmpty());
+  const std::vector<engine::Standing> lifted = plane.pardon(std::array{Prefix::parse("192.0.0.0/16")});
+  ASSERT_EQ(lifted.size(), 1);
+  appliance.now += 1s;
+  EXPECT_EQ(get_once(appliance, "192.0.2.1"), 200);
+  plane.restore(lifted);
+  EXPECT_EQ(get_once(appliance, "192.0.2.1"), kSilence);
+}
+
+TEST(Workers, OnRunningLcoresAChangeHoldsFromTheMomentThatItIsPublished) {
+  Appliance appliance{small_config()};
+  appliance.plane().start();
+  const Frame frame = udp_frame(flow_from(address("192.0.2.1")));
+  for (std::uint64_t round = 1; round <= 40; ++round) {
+    appliance.plane().publish(snapshot_blocking(round % 2 == 0 ? "192.0.2.1" : "192.0.2.2"));
+    for (unsigned queue = 0; queue < kWorkers; ++queue) appliance.inject(frame, Toward::origin, queue);
+    const Instant deadline = Clock::now() + 30s;
+    while (appliance.frames_inside() > 0 && Clock::now() < deadline) {
+      appliance.take_sent(Toward::origin);
+      std::this_thread::yield();
+    }
+    ASSERT_EQ(appliance.verdicts(Reason::blocklisted), round / 2 * kWorkers);
+    ASSERT_EQ(appliance.verdicts(Reason::within_limits), (round + 1) / 2 * kWorkers);
+  }
+  EXPECT_EQ(appliance.plane().top_offenders(5).at(0).client, ClientId{address("192.0.2.1")});
+}
+
+}  // namespace
+}  // namespace seawall::test
