@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <optional>
+
+#include "seawall/base/time.hpp"
+#include "seawall/policy/snapshot.hpp"
+#include "seawall/supervisor/board.hpp"
+
+// The decisions about failures. They do no I/O and read no clock.
+namespace seawall::supervisor {
+
+// What becomes of the wire while no data plane runs.
+Wire fallback_for(const policy::Config& config, const policy::Snapshot& policy, bool maintenance);
+
+// The pause before each restart.
+class Backoff {
+ public:
+  // `uptime` is how long the data plane that failed had been filtering.
+  Duration after_failure(Duration uptime);
+
+  unsigned failures_in_a_row() const { return failures_; }
+  bool is_crash_loop() const;
+
+ private:
+  unsigned failures_ = 0;
+};
+
+// Decides when to take one link down because the other is lost, so that the neighbours on both sides fail
+// over.
+class LinkMirror {
+ public:
+  explicit LinkMirror(Instant now);
+
+  // Takes whether each port has a link, and returns the one to hold down.
+  std::optional<std::size_t> update(std::array<bool, 2> up, Instant now);
+
+ private:
+  std::array<Instant, 2> lost_at_;  // When each link counts as lost, unless it is seen up before.
+  std::optional<std::size_t> held_;
+};
+
+}  // namespace seawall::supervisor

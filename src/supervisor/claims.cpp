@@ -1,0 +1,78 @@
+#include "claims.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "seawall/base/error.hpp"
+#include "seawall/supervisor/default_route.hpp"
+#include "unix_address.hpp"
+
+namespace seawall::supervisor {
+namespace {
+
+constexpr int kEvictionMilliseconds = 5000;
+
+// A POSIX lock, since the kernel tells who holds one.
+Descriptor lock_file(const std::filesystem::path& path) {
+  Descriptor file{open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
+  if (!file) throw Error(fmt::format("cannot open {}: {}", path.string(), std::strerror(errno)));
+  const flock whole{.l_type = F_WRLCK};
+  if (fcntl(file.get(), F_SETLK, &whole) != 0) {
+    throw Error(fmt::format("another seawalld is using {}", path.parent_path().string()));
+  }
+  return file;
+}
+
+// The name lives in the network namespace, as the interface does.
+Descriptor claim_interface(const std::string& interface) {
+  Descriptor claim = datagram_socket();
+  const UnixAddress name{"@seawall/" + interface};
+  if (bind(claim.get(), name.get(), name.size()) != 0 && errno == EADDRINUSE) {
+    throw Error(fmt::format("another seawalld is using {}", interface));
+  }
+  return claim;
+}
+
+}  // namespace
+
+std::vector<Descriptor> claim_appliance(const policy::Config& config) {
+  std::vector<Descriptor> claims;
+  claims.push_back(lock_file(config.state_dir / "supervisor.lock"));
+  for (const policy::PortSpec& port : {config.ports->outside, config.ports->inside}) {
+    refuse_default_route(port);
+    if (port.is_kernel_backed()) claims.push_back(claim_interface(port.device));
+  }
+  return claims;
+}
+
+Descriptor Tenancy::take() const {
+  return lock_file(file_);
+}
+
+pid_t Tenancy::tenant() const {
+  const Descriptor file{open(file_.c_str(), O_RDONLY | O_CLOEXEC)};
+  flock whole{.l_type = F_WRLCK};
+  if (!file || fcntl(file.get(), F_GETLK, &whole) != 0 || whole.l_type == F_UNLCK) return 0;
+  if (whole.l_pid <= 0) throw Error(fmt::format("a process out of reach holds {}", file_.string()));
+  return whole.l_pid;
+}
+
+void Tenancy::evict() const {
+  const pid_t id = tenant();
+  if (id == 0) return;
+  const Descriptor process{static_cast<int>(syscall(SYS_pidfd_open, id, 0))};
+  if (tenant() != id) return;  // It has ended, and the id may be another's by now.
+  for (const int signal : {SIGTERM, SIGKILL}) {
+    syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0);
+    pollfd ended{.fd = process.get(), .events = POLLIN};
+    if (poll(&ended, 1, kEvictionMilliseconds) == 1) return;
+  }
+  throw Error(fmt::format("process {} holds {} and does not end", id, file_.string()));
+}
+
+}  // namespace seawall::supervisor

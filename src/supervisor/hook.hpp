@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "process.hpp"
+#include "seawall/base/time.hpp"
+#include "seawall/supervisor/board.hpp"
+
+namespace seawall::supervisor {
+
+// Tells the operator's program of each change of the wire, one run at a time. Changes during a run come down
+// to the last of them.
+class Hook {
+ public:
+  // Never waits, so call it often. True when the program has been told of `wire` and has ended.
+  bool follow(const std::vector<std::string>& command, Wire wire, Instant now);
+
+ private:
+  std::optional<Process> run_;
+  Instant deadline_;
+  Wire told_ = Wire::unknown;
+};
+
+}  // namespace seawall::supervisor

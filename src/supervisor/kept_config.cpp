@@ -1,0 +1,56 @@
+#include "kept_config.hpp"
+
+#include <fmt/core.h>
+#include <malloc.h>
+
+#include <utility>
+
+#include "reporting.hpp"
+#include "seawall/base/error.hpp"
+
+namespace seawall::supervisor {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The state directory is the operator's alone, but its parents are not.
+void make_state_dir(const fs::path& directory) {
+  std::error_code failure;
+  if (fs::create_directories(directory, failure)) fs::permissions(directory, fs::perms::owner_all, failure);
+  if (!failure) return;
+  throw Error(fmt::format("cannot make the directory {}: {}", directory.string(), failure.message()));
+}
+
+}  // namespace
+
+policy::Config load_runnable_config(const fs::path& file) {
+  policy::Config config = policy::load_config(file);
+  if (!config.ports) {
+    throw Error(fmt::format("{}: `run` needs [ports] with outside and inside", file.string()));
+  }
+  make_state_dir(config.state_dir);
+  malloc_trim(0);  // What reading the lists left behind.
+  return config;
+}
+
+bool KeptConfig::catch_up() {
+  if (next_.valid() && next_.wait_for(Duration::zero()) == std::future_status::ready) take_next();
+  if (!next_.valid() && std::exchange(stale_, false)) {
+    next_ = std::async(std::launch::async, load_runnable_config, file_);
+  }
+  return !next_.valid();
+}
+
+void KeptConfig::take_next() {
+  try {
+    policy::Config next = next_.get();
+    if (next.ports != config_.ports || next.state_dir != config_.state_dir) {
+      throw Error("[ports] or state_dir has changed, and only a restart of seawalld applies that");
+    }
+    config_ = std::move(next);
+  } catch (const std::exception& error) {
+    report("warning", fmt::format("event=config_kept cause={:?}", error.what()));
+  }
+}
+
+}  // namespace seawall::supervisor

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <future>
+
+#include "seawall/policy/config.hpp"
+
+namespace seawall::supervisor {
+
+// Insists on [ports], and makes the state directory. Throws Error.
+policy::Config load_runnable_config(const std::filesystem::path& file);
+
+// The config that the data plane last accepted. A restart uses it, whatever has become of the files since.
+class KeptConfig {
+ public:
+  explicit KeptConfig(std::filesystem::path file)
+      : file_(std::move(file)), config_(load_runnable_config(file_)) {}
+
+  policy::Config& operator*() { return config_; }
+  const policy::Config* operator->() const { return &config_; }
+
+  void mark_stale() { stale_ = true; }
+  // Reads a stale config again on a thread, as long lists take seconds. Never waits. True when that is done.
+  bool catch_up();
+
+ private:
+  void take_next();
+
+  std::filesystem::path file_;
+  policy::Config config_;
+  std::future<policy::Config> next_;
+  bool stale_ = false;
+};
+
+}  // namespace seawall::supervisor

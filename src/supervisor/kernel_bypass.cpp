@@ -1,0 +1,141 @@
+#include "seawall/supervisor/kernel_bypass.hpp"
+
+#include <arpa/inet.h>
+#include <fmt/core.h>
+#include <libmnl/libmnl.h>
+#include <linux/if_ether.h>
+#include <linux/pkt_cls.h>
+#include <linux/pkt_sched.h>
+#include <linux/rtnetlink.h>
+#include <linux/tc_act/tc_mirred.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "seawall/base/error.hpp"
+#include "seawall/base/handle.hpp"
+#include "seawall/dataplane/kernel_interface.hpp"
+#include "seawall/dataplane/xdp_program.hpp"
+
+namespace seawall::supervisor {
+namespace {
+
+using dataplane::KernelInterface;
+
+// The last of all, so that an operator's own filters come first.
+constexpr std::uint32_t kFilterPriority = 0xffff;
+constexpr std::uint32_t kFilterHandle = 1;
+
+// One request to the kernel's traffic control.
+class TcRequest {
+ public:
+  TcRequest(std::uint16_t type, std::uint16_t flags, const tcmsg& target) {
+    header_->nlmsg_type = type;
+    header_->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | flags;
+    std::memcpy(mnl_nlmsg_put_extra_header(header_, sizeof target), &target, sizeof target);
+  }
+  TcRequest(const TcRequest&) = delete;
+  TcRequest& operator=(const TcRequest&) = delete;
+
+  void put(std::uint16_t type, const char* text) { mnl_attr_put_strz(header_, type, text); }
+  void put(std::uint16_t type, const auto& value) { mnl_attr_put(header_, type, sizeof value, &value); }
+  void nest(std::uint16_t type, auto fill) {
+    nlattr* nested = mnl_attr_nest_start(header_, type);
+    fill();
+    mnl_attr_nest_end(header_, nested);
+  }
+
+  // Returns errno, or 0.
+  int send() {
+    const Handle<mnl_socket, mnl_socket_close> socket{mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC)};
+    if (!socket || mnl_socket_sendto(socket.get(), header_, header_->nlmsg_len) < 0) return errno;
+    const ssize_t size = mnl_socket_recvfrom(socket.get(), buffer_.data(), buffer_.size());
+    if (size < 0) return errno;
+    return mnl_cb_run(buffer_.data(), static_cast<std::size_t>(size), 0, 0, nullptr, nullptr) < 0 ? errno : 0;
+  }
+
+ private:
+  alignas(nlmsghdr) std::array<char, 4096> buffer_{};
+  nlmsghdr* header_ = mnl_nlmsg_put_header(buffer_.data());
+};
+
+tcmsg filter_of(const KernelInterface& interface, std::uint32_t handle) {
+  return {.tcm_ifindex = interface.index(),
+          .tcm_handle = handle,
+          .tcm_parent = TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_INGRESS),
+          .tcm_info = TC_H_MAKE(kFilterPriority << 16, htons(ETH_P_ALL))};
+}
+
+int add_ingress_hook(const KernelInterface& interface) {
+  TcRequest request{
+      RTM_NEWQDISC,
+      NLM_F_CREATE | NLM_F_EXCL,
+      {.tcm_ifindex = interface.index(), .tcm_handle = TC_H_MAKE(TC_H_CLSACT, 0), .tcm_parent = TC_H_CLSACT}};
+  request.put(TCA_KIND, "clsact");
+  return request.send();
+}
+
+// A u32 selector with no keys matches everything, and u32 is in more kernels than matchall.
+int add_redirect(const KernelInterface& from, const KernelInterface& to) {
+  const tc_mirred redirect{.action = TC_ACT_STOLEN,
+                           .eaction = TCA_EGRESS_REDIR,
+                           .ifindex = static_cast<std::uint32_t>(to.index())};
+
+  TcRequest request{RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_EXCL, filter_of(from, kFilterHandle)};
+  request.put(TCA_KIND, "u32");
+  request.nest(TCA_OPTIONS, [&] {
+    tc_u32_sel everything{};
+    everything.flags = TC_U32_TERMINAL;
+    request.put(TCA_U32_SEL, everything);
+    request.nest(TCA_U32_ACT, [&] {
+      request.nest(1, [&] {
+        request.put(TCA_ACT_KIND, "mirred");
+        request.nest(TCA_ACT_OPTIONS, [&] { request.put(TCA_MIRRED_PARMS, redirect); });
+      });
+    });
+  });
+  return request.send();
+}
+
+void forward_all(const KernelInterface& from, const KernelInterface& to) {
+  from.set_up(true);
+  from.make_promiscuous();
+  int failure = add_ingress_hook(from);
+  if (failure == 0 || failure == EEXIST) failure = add_redirect(from, to);
+  // u32 says ENOSPC of a handle that is taken.
+  if (failure == 0 || failure == EEXIST || failure == ENOSPC) return;
+  throw Error(fmt::format(
+      "cannot have the kernel forward from {}: {}. It needs CAP_NET_ADMIN, and the modules sch_ingress, "
+      "cls_u32 and act_mirred",
+      from.name(), std::strerror(failure)));
+}
+
+}  // namespace
+
+bool has_kernel_bypass(const policy::PortsConfig& ports) {
+  return ports.outside.is_kernel_backed() && ports.inside.is_kernel_backed();
+}
+
+void open_kernel_bypass(const policy::PortsConfig& ports) {
+  const KernelInterface outside{ports.outside.device};
+  const KernelInterface inside{ports.inside.device};
+  forward_all(outside, inside);
+  forward_all(inside, outside);
+  // XDP comes before tc, and would go on feeding sockets that no one reads.
+  for (const policy::PortSpec& port : {ports.outside, ports.inside}) {
+    if (port.kind == policy::PortKind::af_xdp) dataplane::DetachedXdpProgram::take_from(port.device);
+  }
+}
+
+void close_kernel_bypass(const policy::PortsConfig& ports) {
+  for (const policy::PortSpec& port : {ports.outside, ports.inside}) {
+    const int failure = TcRequest{RTM_DELTFILTER, 0, filter_of(KernelInterface{port.device}, 0)}.send();
+    // The filter is not there, or not even its hook.
+    if (failure == 0 || failure == ENOENT || failure == EINVAL) continue;
+    throw Error(fmt::format("cannot stop the kernel's forwarding from {}: {}. It needs CAP_NET_ADMIN",
+                            port.device, std::strerror(failure)));
+  }
+}
+
+}  // namespace seawall::supervisor

@@ -1,0 +1,256 @@
+#include "seawall/supervisor/supervisor.hpp"
+
+#include <fmt/core.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "fallback.hpp"
+#include "hook.hpp"
+#include "kept_config.hpp"
+#include "reporting.hpp"
+#include "seawall/base/error.hpp"
+#include "seawall/supervisor/rules.hpp"
+
+namespace seawall::supervisor {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr Duration kTick = 10ms;
+constexpr Duration kLongestTick = 100ms;
+constexpr Duration kStartPatience = 5min;
+constexpr Duration kEndPatience = 20s;  // For a clean stop, or a core dump.
+constexpr Duration kShortestForwarding = 3s;
+
+void take_signals() {
+  const sigset_t signals = operator_signals();
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  // A closed log and a file size limit are errors to report, and no reason to drop the wire.
+  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+}
+
+Tenancy data_plane_tenancy(const policy::Config& config) {
+  return {config.state_dir, "data-plane"};
+}
+
+// How one data plane ended.
+struct Ending {
+  std::string cause;
+  bool clean = false;
+  Duration uptime{};
+};
+
+class Supervisor {
+ public:
+  Supervisor(fs::path config_file, const DataPlaneMain& main)
+      : main_(main),
+        config_(std::move(config_file)),
+        claims_(claim_appliance(*config_)),
+        fallback_(*config_) {}
+
+  void run() {
+    data_plane_tenancy(*config_).evict();
+    const bool was_forwarding = Tenancy{config_->state_dir, "forwarder"}.is_taken();
+    Ending ending = run_data_plane();
+    while (!stopping_ && has_run_) {
+      recover(ending);
+      ending = stopping_ ? Ending{.clean = true} : run_data_plane();
+    }
+    // A start that fails leaves the wire as it was found.
+    if (!has_run_ && was_forwarding && rule_ == Wire::unknown) rule_ = Wire::bypass;
+    if (has_run_ || was_forwarding) hold_wire();
+    while (!hook_.follow(config_->failure.hook, wire_, Clock::now())) tick();
+    if (!ending.clean) throw Error(ending.cause);
+  }
+
+ private:
+  Ending run_data_plane() {
+    const Board::Shared board = Board::create();
+    board->restarts = restarts_;
+    board->last_failure.set(last_failure_);
+    try {
+      await_config();
+      fallback_.release_ports();
+      data_plane_.emplace([&, parent = getpid()] { return live_as_data_plane(*board, parent); });
+    } catch (const Error& error) {
+      return {error.what()};
+    }
+    reloads_ = 0;
+    ready_since_.reset();
+
+    const std::optional<std::string> hang = watch(*board);
+    if (hang) data_plane_->signal(SIGKILL);
+    const Duration uptime = ready_since_ ? Clock::now() - *ready_since_ : Duration::zero();
+    if (board->fallback != Wire::unknown) rule_ = board->fallback;
+    if (has_run_) wire_ = rule_;
+    if (has_run_ && !fallback_.needs_ports()) hold_wire();
+    await_end();
+
+    Ending ending{hang ? *hang : cause_of_end(*board), !hang && data_plane_->succeeded(), uptime};
+    follow_reloads(*board);
+    data_plane_.reset();
+    return ending;
+  }
+
+  int live_as_data_plane(Board& board, pid_t parent) {
+    // Without its supervisor it stops cleanly, which leaves the wire as the rule says.
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    if (getppid() != parent) return 1;
+    board.enlist();
+    try {
+      const Descriptor claim = data_plane_tenancy(*config_).take();
+      main_(std::move(*config_), board);
+      return 0;
+    } catch (const std::exception& error) {
+      board.trouble.set(error.what());
+      return 1;
+    }
+  }
+
+  // Returns when the data plane has left the wire or died, or else with how it hangs.
+  std::optional<std::string> watch(Board& board) {
+    std::uint64_t beats = 0;
+    for (Duration silence{};; silence += tick()) {
+      if (const std::uint64_t latest = board.beats; std::exchange(beats, latest) != latest) silence = {};
+      const Phase phase = board.phase;
+      if (board.serving) follow(board);
+      if (phase > Phase::running || board.notice_death() || data_plane_->has_ended()) return std::nullopt;
+
+      const bool starting = phase == Phase::starting || beats == 0;
+      const Duration patience = starting ? kStartPatience : config_->failure.hang_after;
+      if (silence < patience) continue;
+      if (starting) return "the data plane did not start within " + format_duration(patience);
+      const std::string lcore = board.trouble.get();
+      return fmt::format("{} made no progress for {}", lcore.empty() ? "the data plane" : lcore,
+                         format_duration(patience));
+    }
+  }
+
+  void follow(const Board& board) {
+    wire_ = board.wire;
+    follow_reloads(board);
+    if (!ready_since_) ready_since_ = Clock::now();
+    if (!std::exchange(has_run_, true)) notify_systemd("READY=1");
+  }
+
+  void follow_reloads(const Board& board) {
+    const std::uint32_t reloads = board.reloads;
+    if (std::exchange(reloads_, reloads) != reloads) config_.mark_stale();
+    config_.catch_up();
+  }
+
+  // Also before every fork, at which no thread may be running.
+  void await_config() {
+    while (!config_.catch_up()) tick();
+  }
+
+  void await_end() {
+    for (Duration waited{}; !data_plane_->has_ended(); waited += tick()) {
+      if (waited > kEndPatience) data_plane_->signal(SIGKILL);
+    }
+  }
+
+  std::string cause_of_end(const Board& board) const {
+    std::string error = board.trouble.get();
+    if (data_plane_->exited_with(1) && !error.empty()) return error;
+    return "the data plane " + data_plane_->describe_end();
+  }
+
+  void recover(const Ending& ending) {
+    ++restarts_;
+    last_failure_ = ending.cause;
+    Duration pause = backoff_.after_failure(ending.uptime);
+    // The forwarder takes about as long to start as the data plane, so after one failure it would only add a
+    // second gap.
+    const bool holds = !fallback_.needs_ports() || backoff_.failures_in_a_row() > 1;
+    if (holds && fallback_.needs_ports()) pause = std::max(pause, kShortestForwarding);
+    report("error", fmt::format("event=failure cause={:?} wire={} restart_in={} in_a_row={}{}", ending.cause,
+                                name_of(rule_), format_duration(pause), backoff_.failures_in_a_row(),
+                                backoff_.is_crash_loop() ? " crash_loop=true" : ""));
+    // Again, in case the data plane's last system call undid it.
+    if (holds) hold_wire();
+    for (Duration waited{}; waited < pause && !stopping_;) waited += tick();
+  }
+
+  void hold_wire() {
+    try {
+      if (fallback_.needs_ports()) await_config();
+      fallback_.set(rule_);
+    } catch (const Error& error) {
+      report("error", fmt::format("event=fallback_failed wire={} cause={:?}", name_of(rule_), error.what()));
+    }
+  }
+
+  // Waits a moment and does the chores. A long pause of the whole machine counts as a short one, so that it
+  // is not taken for a hang.
+  Duration tick() {
+    const Instant began = Clock::now();
+    const sigset_t signals = operator_signals();
+    const timespec moment{.tv_nsec = kTick.count()};
+    if (const int signal = sigtimedwait(&signals, nullptr, &moment); signal > 0) pass_on(signal);
+
+    const Instant now = Clock::now();
+    hook_.follow(config_->failure.hook, wire_, now);
+    if (now >= next_keep_alive_) {
+      notify_systemd(fmt::format("WATCHDOG=1\nSTATUS=wire: {}, restarts: {}", name_of(wire_), restarts_));
+      next_keep_alive_ = now + 1s;
+    }
+    return std::min(now - began, kLongestTick);
+  }
+
+  void pass_on(int signal) {
+    if (data_plane_) data_plane_->signal(signal);
+    if (signal != SIGHUP) stopping_ = true;
+    // The way to mend a config that makes the data plane crash.
+    if (signal == SIGHUP && !data_plane_) config_.mark_stale();
+  }
+
+  const DataPlaneMain& main_;
+  KeptConfig config_;
+  std::vector<Descriptor> claims_;
+  Fallback fallback_;
+  Hook hook_;
+  Backoff backoff_;
+
+  std::optional<Process> data_plane_;
+  std::optional<Instant> ready_since_;
+  std::uint32_t reloads_ = 0;
+
+  Wire wire_ = Wire::unknown;
+  Wire rule_ = Wire::unknown;
+  bool has_run_ = false;
+  bool stopping_ = false;
+  std::uint32_t restarts_ = 0;
+  std::string last_failure_;
+  Instant next_keep_alive_;
+};
+
+}  // namespace
+
+void supervise(const fs::path& config_file, const DataPlaneMain& data_plane) {
+  take_signals();
+  Supervisor{config_file, data_plane}.run();
+}
+
+Wire set_wire(const fs::path& config_file, const std::function<Wire(const policy::Config&)>& choose) {
+  const policy::Config config = load_runnable_config(config_file);
+  const std::vector<Descriptor> claims = claim_appliance(config);
+  data_plane_tenancy(config).evict();
+  const Wire wire = choose(config);
+  // First, as a bypass card's relay is what matters when the ports cannot be opened.
+  for (Hook hook; !hook.follow(config.failure.hook, wire, Clock::now());) std::this_thread::sleep_for(kTick);
+  Fallback{config}.set(wire);
+  return wire;
+}
+
+void wait_for_stop(const std::function<void()>& on_hangup) {
+  const sigset_t signals = operator_signals();
+  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) on_hangup();
+}
+
+}  // namespace seawall::supervisor

@@ -1,0 +1,72 @@
+#include "seawall/supervisor/rules.hpp"
+
+#include <gtest/gtest.h>
+
+namespace seawall::supervisor {
+namespace {
+
+using namespace std::chrono_literals;
+using policy::Mode;
+using policy::OnFailure;
+
+TEST(Fallback, FollowsTheModeUnlessOverridden) {
+  struct Row {
+    const char* name;
+    Wire expected;
+    Mode node = Mode::fail_open;
+    std::optional<Mode> service;
+    OnFailure action = OnFailure::follow_mode;
+    bool enforce = true;
+    bool maintenance = false;
+  };
+  for (const Row& row : std::initializer_list<Row>{
+           {"fail-open", Wire::bypass},
+           {"fail-closed", Wire::shut, Mode::fail_closed},
+           {.name = "one closed service", .expected = Wire::shut, .service = Mode::fail_closed},
+           {"told to bypass", Wire::bypass, Mode::fail_closed, {}, OnFailure::bypass},
+           {.name = "told to shut", .expected = Wire::shut, .action = OnFailure::shut},
+           {.name = "observing", .expected = Wire::bypass, .node = Mode::fail_closed, .enforce = false},
+           {.name = "maintenance",
+            .expected = Wire::bypass,
+            .action = OnFailure::shut,
+            .maintenance = true}}) {
+    policy::Config config{.failure = {row.action}, .services = std::vector<policy::Service>(1)};
+    config.services[0].id = 0;
+    const policy::Snapshot policy{.enforce = row.enforce, .mode = row.node, .service_modes = {row.service}};
+    EXPECT_EQ(fallback_for(config, policy, row.maintenance), row.expected) << row.name;
+  }
+}
+
+TEST(Backoff, DoublesUpToAMinuteAndForgivesAfterASteadyRun) {
+  Backoff backoff;
+  for (const Duration pause : {100ms, 200ms, 400ms, 800ms}) EXPECT_EQ(backoff.after_failure(29s), pause);
+  EXPECT_FALSE(backoff.is_crash_loop());
+  for (int failure = 0; failure < 100; ++failure) backoff.after_failure(0s);
+  EXPECT_EQ(backoff.after_failure(0s), 1min);
+  EXPECT_TRUE(backoff.is_crash_loop());
+
+  EXPECT_EQ(backoff.after_failure(30s), 100ms);
+  EXPECT_FALSE(backoff.is_crash_loop());
+}
+
+constexpr Instant kStart{1000s};
+
+TEST(LinkMirror, HoldsTheOtherLinkDownUntilTheLostOneReturns) {
+  LinkMirror mirror{kStart};
+  EXPECT_EQ(mirror.update({true, true}, kStart), std::nullopt);
+  EXPECT_EQ(mirror.update({false, true}, kStart + 100ms), std::nullopt) << "a flicker";
+  EXPECT_EQ(mirror.update({false, true}, kStart + 200ms), 1U);
+  EXPECT_EQ(mirror.update({false, false}, kStart + 60s), 1U);
+  EXPECT_EQ(mirror.update({true, false}, kStart + 61s), std::nullopt);
+  EXPECT_EQ(mirror.update({true, false}, kStart + 70s), std::nullopt) << "it is negotiating";
+  EXPECT_EQ(mirror.update({true, false}, kStart + 71s), 0U) << "it was lost meanwhile";
+}
+
+TEST(LinkMirror, HoldsNothingWhenBothAreLost) {
+  LinkMirror mirror{kStart};
+  EXPECT_EQ(mirror.update({false, false}, kStart + 60s), std::nullopt);
+  EXPECT_EQ(mirror.update({true, true}, kStart + 61s), std::nullopt);
+}
+
+}  // namespace
+}  // namespace seawall::supervisor
