@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "seawall/policy/config.hpp"
+#include "seawall/supervisor/board.hpp"
+
+namespace seawall::control {
+
+// The running appliance. It forwards and answers its admin API from construction to destruction, which one
+// thread must do. Block signals first.
+class Daemon {
+ public:
+  // `loaded` was read from `config_file`, and has [ports].
+  Daemon(const std::filesystem::path& config_file, policy::Config loaded, supervisor::Board& board);
+  ~Daemon();
+
+  // A config that is refused is logged, and the old one stays.
+  void reload(const std::string& actor);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace seawall::control

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "seawall/policy/config.hpp"
+
+namespace seawall::control {
+
+struct HttpRequest {
+  std::string method;  // A HEAD arrives as GET.
+  std::string path;
+  std::string query;
+  std::string authorization;
+  std::string peer;
+  bool confidential = false;  // It came over TLS, or to a listener on loopback.
+  std::string body;
+  std::string proxy_token;  // X-Seawall-Token.
+  std::string fields;       // The other header lines.
+};
+
+struct HttpResponse {
+  unsigned status = 200;
+  std::string content_type;
+  std::string body;
+  std::vector<std::pair<std::string, std::string>> headers;
+  Duration delay{};  // Before it is sent. No thread waits meanwhile.
+};
+
+// {"error": ..., "field": ...}
+HttpResponse error_response(unsigned status, const std::string& message, const std::string& field = "");
+
+struct HttpHandlers {
+  // Sees the head alone, and may refuse the request before its body is read. It must not wait.
+  std::function<std::optional<HttpResponse>(const HttpRequest&)> screen;
+  std::function<HttpResponse(const HttpRequest&)> answer;
+};
+
+// Serves HTTP/1.1, with TLS if the config has a certificate, until it is destroyed.
+class HttpServer {
+ public:
+  static constexpr std::size_t kMaxHeadBytes = 16 << 10;
+  static constexpr std::size_t kMaxBodyBytes = 4 << 20;
+  static constexpr std::size_t kMaxConnections = 2048;
+
+  // Throws Error if it cannot listen.
+  HttpServer(const policy::AdminConfig& config, HttpHandlers handlers);
+  ~HttpServer();
+
+ private:
+  class Listener;
+  std::unique_ptr<Listener> listener_;
+};
+
+}  // namespace seawall::control

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "seawall/control/change_log.hpp"
+#include "seawall/control/etcd.hpp"
+#include "seawall/control/store.hpp"
+
+namespace seawall::control {
+
+// This node's copy of the fleet's changes. It puts them in force in the store, keeps them in the file
+// `fleet`, and knows which of them etcd lacks. Its entries' keys are stamps. One thread at a time may use it.
+class Replica {
+ public:
+  Replica(Store& store, Instant now);
+
+  // A change of this node's. Throws Refusal as the store does.
+  Committed make(const v1::Record& record, Instant now, std::vector<Stamp>& stamps);
+  // Makes one batch of the automatic bans that the fleet does not have, the worst offenders first.
+  void gather_bans(Instant now);
+
+  // These two throw Refusal if the store cannot be written, and may then be called again.
+  void take_snapshot(const Etcd::Listing& everything, Instant now);
+  void take(const Etcd::Listing& news, Instant now);
+
+  // As many as fit one transaction.
+  std::vector<Etcd::Entry> next_to_send(Instant now);
+  void note_sent(const Stamp& stamp, Etcd::Revision revision);
+  // Forgets the changes that are void and not in etcd. Returns those that are void and still there.
+  std::vector<Stamp> tidy(Instant now);
+
+  Etcd::Revision revision() const { return revision_; }
+  std::size_t changes_after(Etcd::Revision revision) const;
+  const std::set<Stamp>& unsent() const { return unsent_; }
+  std::size_t skipped() const { return skipped_.size(); }
+  std::vector<std::string> warnings() const;
+
+ private:
+  bool load(std::string_view bytes);
+  void admit(const Etcd::Entry& entry);
+  void skip(const Stamp& stamp, const std::string& cause);
+  void agree_on_keys(Instant now);
+  void apply_news(Instant now);
+  std::vector<Stamp> originate(const v1::Record& record, Instant now);
+  void keep(const std::vector<Stamp>& stamps);
+  void rewrite_file();
+
+  Store& store_;
+  const policy::FleetConfig config_;
+  ChangeLog log_;
+  std::map<Stamp, Etcd::Revision> in_etcd_;
+  std::set<Stamp> unsent_;
+  std::set<Stamp> unapplied_;
+  std::map<Stamp, std::string> skipped_;
+  Etcd::Revision revision_ = 0;
+
+  std::optional<Journal> file_;
+  std::uint64_t rewritten_size_ = 0;
+  std::string write_failure_;
+  LineBudget complaints_{10};
+};
+
+}  // namespace seawall::control

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "seawall/control/messages.hpp"
+#include "seawall/engine/reports.hpp"
+#include "seawall/policy/snapshot.hpp"
+
+namespace seawall::control {
+
+// Gives each service name an id for the life of the process. A service that leaves the config keeps its id,
+// so its counters and list entries are there when it returns and never pass to another.
+class ServiceNames {
+ public:
+  // The empty name is kNoService. Throws Error when the ids are used up.
+  ServiceId add(const std::string& name);
+  std::optional<ServiceId> find(std::string_view name) const;
+  const std::string& name_of(ServiceId id) const;
+  std::size_t size() const { return names_.size(); }
+
+ private:
+  std::vector<std::string> names_;
+};
+
+// Who made a change, when and why.
+struct Note {
+  std::string actor;
+  std::string comment;
+  Instant time;
+};
+
+struct ModeChoice {
+  policy::Mode mode;
+  Note note;
+};
+
+struct ChallengeKey {
+  std::string prefix;   // Normalised.
+  std::string service;  // Empty: every service.
+
+  friend auto operator<=>(const ChallengeKey&, const ChallengeKey&) = default;
+};
+
+struct ChallengeOrder {
+  std::string written;  // The prefix as the operator gave it.
+  Instant expires = kNever;
+  Note note;
+};
+
+// The config with the operators' changes on top. It is cheap to copy, and never changed once shared.
+struct State {
+  policy::Snapshot snapshot;
+  std::shared_ptr<const policy::Config> config;  // Its lists keep their sources, but not their prefixes.
+  ServiceNames names;
+  std::map<std::string, ModeChoice> modes;  // By service; the empty name is the node.
+  Instant next_expiry = kNever;             // No list entry or challenge expires before it.
+  std::map<ChallengeKey, ChallengeOrder> challenges;
+  std::optional<Instant> keys_stored;  // When the pass keys were made, once they are in the journal.
+};
+
+struct Applied {
+  std::uint64_t changed = 0;
+  std::uint64_t unchanged = 0;
+};
+
+// The config, with what operators have changed in `previous`.
+State make_state(policy::Config config, const State& previous = {});
+// Records that are not about lists, modes or the challenge change nothing.
+Applied apply(const v1::Record& record, State& state, Instant now);
+void apply_boxed(std::span<const table::ListEntry> entries, State& state, Instant now);
+void erase_expired(State& state, Instant now);
+
+// Whether its times and its history are such as a store writes. A checksum shows only that it is unchanged.
+bool is_plausible(const v1::Record& record);
+
+Note note_of(const v1::Record& record);
+v1::Standing to_message(const engine::Standing& standing, const ServiceNames& names);
+// Throws Error if the message is not one that to_message() made.
+engine::Standing from_message(const v1::Standing& message, const ServiceNames& names);
+
+}  // namespace seawall::control

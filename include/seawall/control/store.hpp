@@ -1,0 +1,129 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "seawall/control/boot.hpp"
+#include "seawall/control/event_log.hpp"
+#include "seawall/control/journal.hpp"
+#include "seawall/control/state.hpp"
+
+namespace seawall::control {
+
+// The members of Dataplane that the store uses.
+struct Enforcer {
+  std::function<void(std::shared_ptr<const policy::Snapshot>)> publish;
+  std::function<std::vector<engine::Standing>(std::span<const Prefix>)> pardon;
+  std::function<std::vector<engine::Standing>()> take_events;
+  std::function<void(std::span<const engine::Standing>)> restore;
+};
+
+struct Committed {
+  Applied applied;
+  std::size_t bans_lifted = 0;
+  std::vector<std::string> warnings;  // For whoever made the change.
+};
+
+// Told of each record once it is in force, and of each climb that is enforced. It must not change the store.
+struct Observer {
+  std::function<void(const v1::Record&)> record;
+  std::function<void(const engine::Standing&)> climb;
+};
+
+// The one path of every change: journal, apply to a copy, publish, announce. Any thread may use it.
+//
+// Slow work (a reload, a long list, compaction) is done on a copy while quick changes go on, and these are
+// then applied to the copy too. So nothing holds up a ban.
+class Store {
+ public:
+  // Reads the journal in the config's state_dir.
+  Store(policy::Config config, EventLog& events, Instant now);
+  // Once, before anything that changes the state.
+  void attach(Enforcer enforcer) { enforcer_ = std::move(enforcer); }
+  // These two only while no other thread commits. A relay takes over commit(), as the fleet does.
+  using Relay = std::function<Committed(const v1::Record&, Instant)>;
+  void relay(Relay relay) { relay_ = std::move(relay); }
+  void observe(Observer observer) { observer_ = std::move(observer); }
+
+  // Takes a valid record, and sets its id and time. Throws Refusal if it cannot be stored.
+  Committed commit(v1::Record record, Instant now);
+  // The same, but past the relay.
+  Committed commit_here(v1::Record record, Instant now);
+  // Throws Refusal if the config changes what only a restart can.
+  void reload(policy::Config config, Instant now);
+  // Puts entries of the box layer in force, and erases those that have expired. They are not stored.
+  void set_boxed(std::span<const table::ListEntry> entries, Instant now);
+  // Announces the workers' events, and stores their bans.
+  void collect_events(Instant now);
+  // Erases what has expired, and compacts the journal when that is due.
+  void tidy(Instant now);
+  // A failure leaves the old journal in use, and shows in warnings().
+  void compact(Instant now);
+
+  std::shared_ptr<const State> state() const;
+  Note note(std::uint32_t id) const;
+  // The automatic bans in force.
+  std::vector<engine::Standing> bans(Instant now) const;
+  bool is_banned(const Prefix& prefix, Instant now) const;
+  std::vector<std::string> warnings() const;
+  bool found_damage() const { return !journal_->damage().empty(); }
+  std::uint64_t write_failures() const { return write_failures_; }
+
+ private:
+  class Detour;
+
+  bool replay(std::string_view bytes, State& state, Instant now);
+  void replay_ban(const v1::Standing& message, const State& state, Instant now);
+  v1::Record on_present_clock(v1::Record record, Instant now);
+  void write(v1::Record& record, Instant now);
+  void mark_boot();
+  void install(State next);
+  Committed finish(const v1::Record& record, State next, Applied applied, Instant now);
+  std::size_t pardon(const v1::Record& record, Instant now);
+  void take_in(const std::vector<engine::Standing>& climbs, Instant now);
+  void adopt_bans(const v1::Record& record, Instant now);
+  void forget_bans(std::span<const Prefix> prefixes);
+  void keep_note(const v1::Record& record);
+  void note_write(const std::string& failure);
+  void sweep(Instant now);
+  bool compaction_due(Instant now);
+  std::vector<engine::Standing> drop_ended_bans(Instant now);
+  void restate_lists(const State& state, Journal::Draft& draft, std::uint32_t last_id, Instant now);
+
+  EventLog& events_;
+  Enforcer enforcer_;
+  Relay relay_;
+  Observer observer_;
+  std::vector<std::string> unknown_records_;  // From a later release.
+  std::atomic<std::uint64_t> write_failures_{0};
+
+  // The locks are taken in this order.
+  std::mutex detour_mutex_;
+  Instant last_sweep_;
+
+  std::mutex change_mutex_;
+  std::optional<Journal> journal_;
+  std::vector<v1::Record>* meanwhile_ = nullptr;  // The records written during a detour.
+  std::uint32_t last_id_ = 0;
+  std::uint64_t compacted_size_ = 0;
+  bool journal_is_behind_ = false;
+  std::optional<Boot> marked_boot_;  // The journal's last mark, if it is of this boot.
+  Instant next_compaction_;
+
+  mutable std::mutex read_mutex_;
+  std::shared_ptr<const State> state_;
+  std::unordered_map<std::uint32_t, Note> notes_;
+  std::map<Prefix, engine::Standing> bans_;
+  std::string write_failure_;
+};
+
+}  // namespace seawall::control

@@ -1,0 +1,20 @@
+// The call that takes the node out of the path, and puts it back.
+
+#include "fields.hpp"
+#include "seawall/v1/state.pb.h"
+
+namespace seawall::control::admin {
+
+v1::BypassReply bypass(const Call& call, const v1::BypassRequest& request) {
+  if (!request.has_on()) throw Refusal("on", "must be true or false");
+  const v1::Record record = new_record(call, request.comment());
+  v1::BypassReply reply;
+  reply.set_previous(call.node.warden.set_maintenance(request.on()));
+  reply.set_on(request.on());
+  call.node.events.announce(
+      happening_of(request.on() ? "bypass_on" : "bypass_off", record.actor(), record.comment(), call.now),
+      call.now);
+  return reply;
+}
+
+}  // namespace seawall::control::admin

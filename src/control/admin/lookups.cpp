@@ -1,0 +1,241 @@
+// The calls that say who is listed, and why.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "challenges.hpp"
+#include "fields.hpp"
+
+namespace seawall::control::admin {
+namespace {
+
+using engine::Rung;
+using table::ListEntry;
+using table::Listing;
+
+constexpr std::size_t kHistoryShown = 30;
+
+void check_one_of(const std::string& field, const std::string& value, std::array<std::string_view, 3> names) {
+  if (value.empty() || std::ranges::find(names, value) != names.end()) return;
+  throw Refusal(field, fmt::format("must be {:?}, {:?} or {:?}", names[0], names[1], names[2]));
+}
+
+// The list entries and bans that a ListRequest asks for.
+class Selection {
+ public:
+  Selection(const Call& call, const v1::ListRequest& request, const State& state)
+      : state_(state), now_(call.now), service_(read_service(state, request.service())) {
+    check_one_of("list", request.list(), {"block", "allow", "trusted"});
+    check_one_of("source", request.source(), {kOperator, kAutomatic, "config"});
+    const auto from = [&](std::string_view source) {
+      return request.source().empty() || request.source() == source;
+    };
+    from_operators_ = from(kOperator);
+    from_config_ = from("config");
+    from_boxes_ = from(kAutomatic);
+    for (const Listing listing : {Listing::blocked, Listing::allowed, Listing::trusted}) {
+      if (request.list() == list_name(listing)) listing_ = listing;
+    }
+    if (from(kAutomatic) && wants(Listing::blocked)) bans_ = call.node.store.bans(now_);
+  }
+
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    state_.snapshot.lists->for_each([&](const ListEntry& entry) {
+      const bool from_source = entry.layer == table::Layer::box     ? from_boxes_
+                               : entry.layer == table::Layer::admin ? from_operators_
+                                                                    : from_config_;
+      if (from_source && wants(entry.listing) && now_ < entry.expires && applies_to(entry, service_)) {
+        visit(entry.prefix, entry);
+      }
+    });
+    for (const engine::Standing& ban : bans_) visit(ban.prefix(), ban);
+  }
+
+ private:
+  bool wants(Listing listing) const { return !listing_ || listing_ == listing; }
+
+  const State& state_;
+  Instant now_;
+  ServiceId service_;
+  std::optional<Listing> listing_;
+  bool from_operators_ = false;
+  bool from_config_ = false;
+  bool from_boxes_ = false;
+  std::vector<engine::Standing> bans_;
+};
+
+std::string describe_entry(const v1::Entry& entry) {
+  const std::string list = entry.list() == "trusted" ? "list of trusted proxies" : entry.list() + "list";
+  if (entry.source() != kOperator)
+    return fmt::format("{} is on the {} in {}", entry.prefix(), list, entry.source());
+  return fmt::format("{} put {} on the {}{} at {}, {}{}", entry.actor(), entry.prefix(), list,
+                     entry.service().empty() ? "" : " of " + entry.service(), format_time(entry.since()),
+                     entry.has_expires() ? "until " + format_time(entry.expires()) : "with no expiry",
+                     entry.comment().empty() ? "" : ": " + entry.comment());
+}
+
+std::string describe_standing(const v1::Standing& standing) {
+  return fmt::format("the {} {} {} and has {} strikes; it has been {} since {}{}", standing.scope(),
+                     standing.prefix(), describe_excess(standing), standing.strikes(), standing.rung(),
+                     format_time(standing.since()),
+                     standing.has_until() ? ", until " + format_time(standing.until()) : "");
+}
+
+void conclude(v1::ExplainReply& reply, Rung rung, Reason reason, const std::string& detail) {
+  reply.set_rung(std::string{name_of(rung)});
+  reply.set_reason(std::string{name_of(reason)});
+  reply.set_summary(detail.empty() ? std::string{info_of(reason).text}
+                                   : fmt::format("{}: {}", info_of(reason).text, detail));
+}
+
+Reason reason_of(const engine::Standing& standing) {
+  const std::string_view cause = standing.rung == Rung::blocked ? "banned" : name_of(standing.unit);
+  return reason_named(fmt::format("{}_{}", name_of(standing.scope), cause)).value();
+}
+
+const v1::Entry* first_on(const v1::ExplainReply& reply, Listing listing, bool also_partial) {
+  for (const v1::Entry& entry : reply.entries()) {
+    if (entry.list() != list_name(listing) || entry.source() == kAutomatic) continue;
+    if (also_partial || entry.service().empty()) return &entry;
+  }
+  return nullptr;
+}
+
+// Behind a trusted proxy a client can be over a limit and on no rung.
+void conclude_by_usage(v1::ExplainReply& reply, const dataplane::AddressReport& report) {
+  for (const engine::Usage& usage : report.usage) {
+    if (usage.count <= usage.limit.count) continue;
+    return conclude(reply, Rung::throttled, reason_of({.scope = usage.scope, .unit = usage.unit}),
+                    fmt::format("{} against {}", usage.count, policy::to_string(usage.limit)));
+  }
+  conclude(reply, Rung::clear, Reason::within_limits, "");
+}
+
+// In the workers' order of precedence. An allowlist entry for one service speaks only when it is asked about.
+void conclude(v1::ExplainReply& reply, const dataplane::AddressReport& report, bool one_service) {
+  if (const v1::Entry* entry = first_on(reply, Listing::allowed, one_service)) {
+    return conclude(reply, Rung::clear, Reason::allowlisted, describe_entry(*entry));
+  }
+  if (const v1::Entry* entry = first_on(reply, Listing::blocked, true)) {
+    return conclude(reply, Rung::blocked, Reason::blocklisted, describe_entry(*entry));
+  }
+  if (const v1::Entry* entry = first_on(reply, Listing::trusted, true)) {
+    return conclude(reply, Rung::clear, Reason::trusted_proxy, describe_entry(*entry));
+  }
+  const bool by_subnet = report.subnet.rung > report.client.rung;
+  const engine::Standing& worst = by_subnet ? report.subnet : report.client;
+  if (worst.rung == Rung::clear) return conclude_by_usage(reply, report);
+  conclude(reply, worst.rung, reason_of(worst),
+           describe_standing(by_subnet ? reply.subnet() : reply.client()));
+}
+
+// Rules, caps and unproven packets are refused without a place on the ladder.
+void recall_refusals(v1::ExplainReply& reply, const Call& call, Address address, ServiceId service) {
+  constexpr std::array off_the_ladder{
+      Reason::rule_limit,        Reason::client_open,    Reason::subnet_open,    Reason::client_unfinished,
+      Reason::subnet_unfinished, Reason::head_too_large, Reason::body_too_large, Reason::unreadable_request,
+      Reason::client_packets,    Reason::subnet_packets};
+  if (reply.reason() != name_of(Reason::within_limits)) return;
+  const std::vector<engine::Offender> offenders = call.node.dataplane.top_offenders(SIZE_MAX);
+  const auto offender = std::ranges::find(offenders, ClientId{address}, &engine::Offender::client);
+  if (offender == offenders.end() || (service != kNoService && offender->service != service)) return;
+
+  const Duration since = call.now - offender->last_seen;
+  if (std::ranges::count(off_the_ladder, offender->reason) == 0 || since > std::chrono::minutes{1}) return;
+  conclude(reply, Rung::throttled, offender->reason,
+           "last refused at " + format_time(to_timestamp(offender->last_seen)));
+}
+
+void add_entries(v1::ExplainReply& reply, const Call& call, const State& state, Address address,
+                 ServiceId service) {
+  std::vector<ListEntry> entries = state.snapshot.lists->covering(address);
+  std::ranges::stable_sort(entries, std::greater{}, &ListEntry::expires);
+  for (const ListEntry& entry : entries) {
+    if (call.now < entry.expires && applies_to(entry, service)) {
+      *reply.add_entries() = describe(entry, state, call.node.store);
+    }
+  }
+}
+
+void add_standings(v1::ExplainReply& reply, const dataplane::AddressReport& report, const State& state) {
+  for (const engine::Standing* standing : {&report.client, &report.subnet}) {
+    if (standing->rung == Rung::clear && standing->strikes == 0 && standing->bans == 0) continue;
+    *(standing == &report.client ? reply.mutable_client() : reply.mutable_subnet()) =
+        to_message(*standing, state.names);
+    if (standing->rung == Rung::blocked) *reply.add_entries() = describe(*standing, state);
+  }
+}
+
+void add_usage(v1::ExplainReply& reply, const dataplane::AddressReport& report, const State& state,
+               ServiceId service) {
+  for (const engine::Usage& usage : report.usage) {
+    if (service != kNoService && usage.service != service) continue;
+    v1::Usage& message = *reply.add_usage();
+    message.set_service(state.names.name_of(usage.service));
+    message.set_scope(std::string{name_of(usage.scope)});
+    message.set_unit(std::string{name_of(usage.unit)});
+    message.set_count(usage.count);
+    message.set_limit(policy::to_string(usage.limit));
+  }
+}
+
+}  // namespace
+
+v1::ListReply list(const Call& call, const v1::ListRequest& request) {
+  const std::shared_ptr<const State> state = call.node.store.state();
+  const std::uint32_t limit = read_count("limit", request.has_limit(), request.limit(), 1000, 100'000);
+  std::optional<Prefix> after;
+  if (!request.after().empty()) after = parse_field("after", [&] { return Prefix::parse(request.after()); });
+  const Selection selection{call, request, *state};
+
+  // The page's prefixes are found first, so that memory goes with the page and not with the list.
+  v1::ListReply reply;
+  std::set<Prefix> page;
+  selection.for_each([&](const Prefix& prefix, const auto&) {
+    reply.set_total(reply.total() + 1);
+    if (prefix <= after || (page.size() > limit && prefix > *page.rbegin())) return;
+    page.insert(prefix);
+    if (page.size() > limit + 1) page.erase(std::prev(page.end()));
+  });
+  if (page.size() > limit) {
+    page.erase(std::prev(page.end()));
+    reply.set_next(page.rbegin()->to_string());
+  }
+
+  std::multimap<Prefix, v1::Entry> entries;
+  selection.for_each([&]<typename Item>(const Prefix& prefix, const Item& item) {
+    if (prefix <= after || prefix > *page.rbegin()) return;
+    if constexpr (std::is_same_v<Item, ListEntry>) {
+      entries.emplace(prefix, describe(item, *state, call.node.store));
+    } else {
+      entries.emplace(prefix, describe(item, *state));
+    }
+  });
+  for (auto& [prefix, entry] : entries) *reply.add_entries() = std::move(entry);
+  return reply;
+}
+
+v1::ExplainReply explain(const Call& call, const v1::ExplainRequest& request) {
+  const std::shared_ptr<const State> state = call.node.store.state();
+  v1::ExplainReply reply;
+  const Address address = parse_field("ip", [&] { return read_address_or_reference(request.ip(), reply); });
+  const ServiceId service = read_service(*state, request.service());
+  const dataplane::AddressReport report = call.node.dataplane.inspect(address);
+
+  reply.set_ip(address.to_string());
+  reply.set_enforce(state->snapshot.enforce);
+  add_entries(reply, call, *state, address, service);
+  add_standings(reply, report, *state);
+  add_usage(reply, report, *state, service);
+  explain_challenges(reply, call, *state, address, service, report);
+  for (const auto& event : call.node.events.about(address, kHistoryShown)) *reply.add_history() = *event;
+  conclude(reply, report, service != kNoService);
+  recall_refusals(reply, call, address, service);
+  explain_null_route(call.node, address, reply);
+  return reply;
+}
+
+}  // namespace seawall::control::admin

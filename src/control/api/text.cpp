@@ -1,0 +1,45 @@
+#include "seawall/control/text.hpp"
+
+#include <fmt/chrono.h>
+
+#include "seawall/v1/admin.pb.h"
+
+namespace seawall::control {
+
+using google::protobuf::Timestamp;
+
+std::string printable(std::string_view text) {
+  // fmt's debug form escapes all that is needed. Its quotes, and the escapes that serve them, are undone.
+  const std::string quoted = fmt::format("{:?}", text);
+  std::string plain;
+  for (std::size_t at = 1; at + 1 < quoted.size(); ++at) {
+    if (quoted[at] == '\\' && (quoted[at + 1] == '"' || quoted[at + 1] == '\\')) ++at;
+    plain.push_back(quoted[at]);
+  }
+  return plain;
+}
+
+Timestamp to_timestamp(Instant instant) {
+  const Duration since_epoch = Clock::to_wall(instant).time_since_epoch();
+  Timestamp time;
+  time.set_seconds(since_epoch / std::chrono::seconds{1});
+  time.set_nanos(static_cast<std::int32_t>((since_epoch % std::chrono::seconds{1}).count()));
+  return time;
+}
+
+Instant to_instant(const Timestamp& time) {
+  return Clock::from_wall(
+      std::chrono::system_clock::time_point{std::chrono::seconds{time.seconds()} + Duration{time.nanos()}});
+}
+
+std::string format_time(const Timestamp& time) {
+  return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(static_cast<std::time_t>(time.seconds())));
+}
+
+std::string describe_excess(const v1::Standing& standing) {
+  return fmt::format("sent {} {}{} against a {} limit of {}", standing.seen(), standing.unit(),
+                     standing.service().empty() ? "" : " to " + standing.service(), standing.scope(),
+                     standing.limit());
+}
+
+}  // namespace seawall::control

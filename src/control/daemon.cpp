@@ -1,0 +1,201 @@
+#include "seawall/control/daemon.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <malloc.h>
+
+#include "seawall/control/alarms.hpp"
+#include "seawall/control/challenges.hpp"
+#include "seawall/control/files.hpp"
+#include "seawall/control/fleet.hpp"
+#include "seawall/control/grpc_server.hpp"
+#include "seawall/control/http_routes.hpp"
+#include "seawall/control/node_quotas.hpp"
+#include "seawall/control/null_routes.hpp"
+#include "seawall/control/peers.hpp"
+#include "seawall/control/refusal.hpp"
+#include "seawall/control/ticker.hpp"
+#include "seawall/dataplane/eal.hpp"
+#include "seawall/v1/admin.pb.h"
+
+namespace seawall::control {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+File claim(File file, const fs::path& what) {
+  if (!file.try_lock()) throw Error(fmt::format("another seawalld is using {}", what.string()));
+  return file;
+}
+
+File claim_state_dir(const fs::path& directory) {
+  make_directory(directory, fs::perms::owner_all);
+  return claim({directory, O_RDONLY | O_DIRECTORY}, directory);
+}
+
+// gRPC would take the socket away from a daemon that is listening on it.
+std::optional<File> claim_socket(const std::string& listener) {
+  constexpr std::string_view scheme = "unix:";
+  if (!listener.starts_with(scheme)) return std::nullopt;
+  const fs::path socket = listener.substr(scheme.size());
+  make_directory(socket.parent_path(), fs::perms{0755});
+  if (fs::exists(socket) && !fs::is_socket(socket)) {
+    throw Error(fmt::format("admin.grpc names {}, which is there and is not a socket", socket.string()));
+  }
+  return claim({socket.string() + ".lock", O_RDONLY | O_CREAT}, socket);
+}
+
+Enforcer enforcer_of(dataplane::Dataplane& dataplane, Warden& warden) {
+  const auto publish = [&](std::shared_ptr<const policy::Snapshot> snapshot) {
+    warden.follow_state();
+    dataplane.publish(std::move(snapshot));
+  };
+  return {.publish = publish,
+          .pardon = std::bind_front(&dataplane::Dataplane::pardon, &dataplane),
+          .take_events = std::bind_front(&dataplane::Dataplane::take_events, &dataplane),
+          .restore = std::bind_front(&dataplane::Dataplane::restore, &dataplane)};
+}
+
+std::vector<std::string> start_warnings(const dataplane::Dataplane& dataplane, const Tokens& tokens,
+                                        const policy::AdminConfig& admin) {
+  std::vector<std::string> warnings = dataplane.warnings();
+  warnings.insert(warnings.end(), tokens.warnings().begin(), tokens.warnings().end());
+  if (!admin.grpc.starts_with("unix:") && admin.grpc_certificate.empty()) {
+    warnings.push_back(fmt::format("gRPC on {} has no TLS, so every local user can administer", admin.grpc));
+  }
+  return warnings;
+}
+
+void log_lists(const policy::ListsConfig& lists) {
+  for (const auto* kind : {&lists.allow, &lists.block, &lists.trusted_proxies}) {
+    for (const policy::PrefixList& list : *kind) {
+      log_info(fmt::format("event=list_read source={:?} entries={}", list.source, list.entries));
+    }
+  }
+}
+
+}  // namespace
+
+// In the order in which they start. They stop in the reverse.
+struct Daemon::Parts {
+  Parts(const fs::path& config_file, policy::Config loaded, supervisor::Board& board)
+      : state_lock(claim_state_dir(loaded.state_dir)),
+        socket_lock(claim_socket(loaded.admin.grpc)),
+        eal(*loaded.ports),
+        tokens(loaded.state_dir),
+        store(std::move(loaded), events, Clock::now()),
+        config(store.state()->config),
+        dataplane(eal, *config, std::make_shared<policy::Snapshot>(store.state()->snapshot)),
+        monitor(dataplane, Clock::now()),
+        warden(dataplane, store, board),
+        node{config_file,
+             dataplane,
+             store,
+             events,
+             monitor,
+             warden,
+             start_warnings(dataplane, tokens, config->admin)} {
+    node.quotas = &quotas;
+    store.attach(enforcer_of(dataplane, warden));
+    dataplane.restore(store.bans(Clock::now()));
+    renew_pass_keys(store, Clock::now());
+    dataplane.start();
+    heartbeat.emplace("heartbeat", 50ms, [this](Instant) { warden.beat(); });
+    warden.take_wire();
+    meet_peers();
+    grpc.emplace(config->admin, node);
+    grpc->set_healthy(monitor.healthy(Clock::now()));
+    http.emplace(config->admin, http_routes(node, tokens));
+    start_tickers();
+    board.serving = true;
+    if (board.restarts > 0) {
+      events.announce(happening_of("restart", "seawall", board.last_failure.get(), Clock::now()),
+                      Clock::now());
+    }
+  }
+
+  void meet_peers() {
+    if (config->bgp) node.null_routes = &null_routes.emplace(store);
+    if (config->fleet) node.fleet = &fleet.emplace(store, [this] { return admin::describe_node(node); });
+  }
+
+  void start_tickers() {
+    tickers.emplace_back("links", 100ms, [this](Instant now) { warden.mirror_links(now); });
+    if (null_routes)
+      tickers.emplace_back("routes", 100ms, [this](Instant now) { null_routes->reconcile(now); });
+    tickers.emplace_back("events", 25ms, [this](Instant now) { store.collect_events(now); });
+    tickers.emplace_back("boxes", NodeQuotas::kWireBoxPeriod,
+                         [this](Instant now) { quotas.wire_boxes.publish(quotas.local, now); });
+    if (quotas.fleet) {
+      tickers.emplace_back("redis", NodeQuotas::kReconcilePeriod,
+                           [this](Instant now) { quotas.fleet->reconcile(now); });
+    }
+    tickers.emplace_back("alarms", 25ms, [this](Instant now) { announce_alarms(node, webhook, now); });
+    tickers.emplace_back("webhook", 100ms, [this](Instant now) { webhook.deliver(now); });
+    tickers.emplace_back("upkeep", 1s, [this](Instant now) { store.tidy(now); });
+    tickers.emplace_back("keys", 10s, [this](Instant now) { renew_pass_keys(store, now); });
+    tickers.emplace_back("health", 100ms, [this](Instant now) { grpc->set_healthy(monitor.healthy(now)); });
+    tickers.emplace_back("rates", 1s, [this](Instant now) {
+      monitor.sample(store.state()->names, now);
+      events.log_suppressed(now);
+    });
+  }
+
+  File state_lock;
+  std::optional<File> socket_lock;
+  dataplane::Eal eal;
+  AsyncLog log;  // After the Eal, so that its thread keeps off the lcores' CPUs.
+  Tokens tokens;
+  EventLog events;
+  Store store;
+  std::shared_ptr<const policy::Config> config;
+  dataplane::Dataplane dataplane;
+  Monitor monitor;
+  NodeQuotas quotas{store};
+  Warden warden;
+  std::optional<Ticker> heartbeat;
+  Node node;
+  Webhook webhook{config->admin.webhook};
+  std::optional<NullRoutes> null_routes;
+  std::optional<Fleet> fleet;
+  std::optional<GrpcServer> grpc;
+  std::optional<HttpServer> http;
+  std::vector<Ticker> tickers;
+};
+
+Daemon::Daemon(const fs::path& config_file, policy::Config loaded, supervisor::Board& board)
+    : parts_(std::make_unique<Parts>(config_file, std::move(loaded), board)) {
+  malloc_trim(0);  // What reading the lists and the journal left behind.
+  const policy::Config& config = *parts_->config;
+  const v1::StatusReply status = admin::status({parts_->node, "", Clock::now()}, {});
+  log_lists(config.lists);
+  for (const std::string& warning : status.warnings()) log_warning(warning);
+  log_info(fmt::format(
+      "event=ready version={} workers={} enforce={} mode={} blocklist={} bans={} grpc={:?} http={}",
+      status.version(), status.workers(), status.enforce(), status.mode(), status.blocklist(), status.bans(),
+      config.admin.grpc, config.admin.http));
+}
+
+Daemon::~Daemon() {
+  parts_->warden.leave_wire();
+  parts_->tickers.clear();
+  try {
+    parts_->store.collect_events(Clock::now());
+  } catch (const std::exception& error) {
+    log_error(error.what());
+  }
+  log_info("event=stop");
+}
+
+void Daemon::reload(const std::string& actor) {
+  try {
+    admin::reload({parts_->node, actor, Clock::now()}, {});
+  } catch (const Refusal&) {
+    return;  // Its event has said why.
+  } catch (const std::exception& error) {
+    log_error(error.what());
+  }
+}
+
+}  // namespace seawall::control

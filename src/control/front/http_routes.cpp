@@ -1,0 +1,178 @@
+#include "seawall/control/http_routes.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "seawall/control/json.hpp"
+#include "seawall/control/metrics.hpp"
+#include "seawall/control/quota_calls.hpp"
+#include "seawall/control/refusal.hpp"
+#include "seawall/v1/admin.pb.h"
+#include "seawall/v1/quota.pb.h"
+#include "status_page.hpp"
+
+namespace seawall::control {
+namespace {
+
+using Handler = std::function<HttpResponse(const Call&, const HttpRequest&)>;
+
+struct Route {
+  std::string_view method;
+  std::string_view path;
+  Access needs;
+  Handler handler;
+};
+
+// The fields of a request may stand in its query, in its JSON body, or in both.
+template <typename Request, typename Reply>
+Handler as_json(Reply (*function)(const Call&, const Request&)) {
+  return [function](const Call& call, const HttpRequest& http) {
+    Request request;
+    read_query(http.query, request);
+    if (!http.body.empty()) read_json(http.body, request);
+    return HttpResponse{200, "application/json", to_json(function(call, request)) + "\n"};
+  };
+}
+
+v1::ListReply list_named(const std::string& name, const Call& call, v1::ListRequest request) {
+  if (!request.list().empty()) throw Refusal("list", "is given by the path");
+  request.set_list(name);
+  return admin::list(call, request);
+}
+
+v1::ListReply blocklist(const Call& call, const v1::ListRequest& request) {
+  return list_named("block", call, request);
+}
+
+v1::ListReply allowlist(const Call& call, const v1::ListRequest& request) {
+  return list_named("allow", call, request);
+}
+
+HttpResponse metrics(const Call& call, const HttpRequest& /*request*/) {
+  return {200, "text/plain; version=0.0.4; charset=utf-8", render_metrics(call.node)};
+}
+
+HttpResponse health(const Call& call, const HttpRequest& /*request*/) {
+  std::string stuck;
+  for (const LcoreHealth& lcore : call.node.monitor.lcores(call.now)) {
+    if (!lcore.healthy) stuck += lcore.name + " is making no progress\n";
+  }
+  return {stuck.empty() ? 200U : 503U, "text/plain; charset=utf-8", stuck.empty() ? "ok\n" : stuck};
+}
+
+// The page holds no data. It asks for a token, and reads /edge/ with it.
+HttpResponse status_page(const Call& /*call*/, const HttpRequest& /*request*/) {
+  return {200,
+          "text/html; charset=utf-8",
+          std::string{kStatusPage},
+          {{"Content-Security-Policy",
+            "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'; "
+            "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"}}};
+}
+
+// deploy/openapi.yaml describes these, and a test holds the two together.
+const std::vector<Route>& routes() {
+  static const std::vector<Route> all{
+      {"GET", "/", Access::open, status_page},
+      {"GET", "/metrics", Access::open, metrics},
+      {"GET", "/healthz", Access::open, health},
+      {"GET", "/edge/status", Access::read, as_json(admin::status)},
+      {"GET", "/edge/stats", Access::read, as_json(admin::stats)},
+      {"GET", "/edge/report", Access::read, as_json(admin::report)},
+      {"GET", "/edge/explain", Access::read, as_json(admin::explain)},
+      {"POST", "/edge/mode", Access::admin, as_json(admin::set_mode)},
+      {"POST", "/edge/reload", Access::admin, as_json(admin::reload)},
+      {"POST", "/edge/bypass", Access::admin, as_json(admin::bypass)},
+      {"GET", "/edge/blocklist", Access::read, as_json(blocklist)},
+      {"POST", "/edge/blocklist", Access::admin, as_json(admin::block)},
+      {"DELETE", "/edge/blocklist", Access::admin, as_json(admin::unblock)},
+      {"GET", "/edge/allowlist", Access::read, as_json(allowlist)},
+      {"POST", "/edge/allowlist", Access::admin, as_json(admin::allow)},
+      {"DELETE", "/edge/allowlist", Access::admin, as_json(admin::disallow)},
+      {"GET", "/edge/challenge", Access::read, as_json(admin::challenges)},
+      {"POST", "/edge/challenge", Access::admin, as_json(admin::challenge)},
+      {"DELETE", "/edge/challenge", Access::admin, as_json(admin::unchallenge)},
+      {"GET", "/edge/check", Access::quota, admin::edge_check},
+      {"GET", "/edge/answer", Access::quota, admin::edge_answer},
+      {"GET", "/edge/rate", Access::read, as_json(admin::lookup_rate)},
+      {"GET", "/edge/rate/count", Access::read, as_json(admin::lookup_count)},
+      {"POST", "/edge/rate/increment", Access::quota, as_json(admin::increment)},
+      {"POST", "/edge/rate/check", Access::quota, as_json(admin::check_rate)},
+      {"GET", "/edge/box", Access::read, as_json(admin::box_has)},
+      {"POST", "/edge/box", Access::quota, as_json(admin::box_add)},
+      {"DELETE", "/edge/box", Access::quota, as_json(admin::box_remove)},
+  };
+  return all;
+}
+
+const Route* route_of(const HttpRequest& request) {
+  const auto found = std::ranges::find_if(routes(), [&](const Route& route) {
+    return route.method == request.method && route.path == request.path;
+  });
+  return found == routes().end() ? nullptr : &*found;
+}
+
+HttpResponse with_header(HttpResponse response, const std::string& name, const std::string& value) {
+  response.headers.emplace_back(name, value);
+  return response;
+}
+
+HttpResponse no_route(const HttpRequest& request) {
+  std::string methods;
+  for (const Route& route : routes()) {
+    if (route.path == request.path) methods += fmt::format("{}{}", methods.empty() ? "" : ", ", route.method);
+  }
+  if (methods.empty()) return error_response(404, "there is nothing at this path");
+  return with_header(error_response(405, "this path takes " + methods), "Allow", methods);
+}
+
+std::optional<HttpResponse> screen_request(const HttpRequest& request, const Tokens& tokens) {
+  const Route* route = route_of(request);
+  // In a proxy's call, Authorization is its client's.
+  const bool from_proxy =
+      request.method == "GET" && (request.path == "/edge/check" || request.path == "/edge/answer");
+  const Access access =
+      tokens.access_of(from_proxy ? "Bearer " + request.proxy_token : request.authorization);
+  if (request.path.starts_with("/edge/")) {
+    if (!request.confidential) {
+      return error_response(403,
+                            "off loopback, /edge/* needs TLS: set admin.http_certificate and admin.http_key");
+    }
+    if (from_proxy && access < Access::quota)
+      return error_response(401, "send state_dir/check.token in X-Seawall-Token");
+    if (access == Access::open) {
+      return with_header(error_response(401, "send \"Authorization: Bearer \" and a token from state_dir"),
+                         "WWW-Authenticate", "Bearer");
+    }
+  }
+  if (route == nullptr) return no_route(request);
+  if (access < route->needs)
+    return error_response(
+        403, access == Access::read ? "this token is read-only" : "this token can change only quotas");
+  return std::nullopt;
+}
+
+unsigned http_status_of(Refusal::Cause cause) {
+  if (cause == Refusal::Cause::not_stored) return 507;
+  return cause == Refusal::Cause::conflict ? 409 : 400;
+}
+
+HttpResponse answer_request(const HttpRequest& request, Node& node) {
+  try {
+    return route_of(request)->handler({node, request.peer + " (http)", Clock::now()}, request);
+  } catch (const Refusal& refusal) {
+    return error_response(http_status_of(refusal.cause()), refusal.what(), refusal.field());
+  } catch (const std::exception& error) {
+    return error_response(500, error.what());
+  }
+}
+
+}  // namespace
+
+HttpHandlers http_routes(Node& node, const Tokens& tokens) {
+  return {[&](const HttpRequest& request) { return screen_request(request, tokens); },
+          [&](const HttpRequest& request) { return answer_request(request, node); }};
+}
+
+}  // namespace seawall::control

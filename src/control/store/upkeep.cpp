@@ -1,0 +1,158 @@
+// The store's background work: erasing what has expired, and compacting the journal.
+
+#include <set>
+#include <tuple>
+
+#include "detour.hpp"
+#include "seawall/base/error.hpp"
+#include "seawall/control/challenges.hpp"
+#include "seawall/control/prefixes.hpp"
+#include "seawall/control/text.hpp"
+
+namespace seawall::control {
+namespace {
+
+constexpr Duration kBetweenSweeps = std::chrono::seconds{2};
+constexpr Duration kBetweenCompactions = std::chrono::seconds{10};
+constexpr std::uint64_t kJournalSlack = 256 << 10;
+constexpr int kBansInRecord = 1000;
+
+v1::Record restatement(const Note& note = {}) {
+  v1::Record record;
+  record.set_restated(true);
+  record.set_actor(note.actor);
+  record.set_comment(note.comment);
+  *record.mutable_time() = to_timestamp(note.time);
+  return record;
+}
+
+void restate_modes(const State& state, Journal::Draft& draft) {
+  for (const auto& [service, choice] : state.modes) {
+    v1::Record record = restatement(choice.note);
+    record.mutable_set_mode()->set_service(service);
+    record.mutable_set_mode()->set_mode(std::string{name_of(choice.mode)});
+    draft.add(record.SerializeAsString());
+  }
+}
+
+void restate_challenges(const State& state, Journal::Draft& draft) {
+  for (v1::Record& record : challenge_records(state)) {
+    record.set_restated(true);
+    draft.add(record.SerializeAsString());
+  }
+}
+
+void restate_bans(const std::vector<engine::Standing>& bans, const State& state, Journal::Draft& draft) {
+  v1::Record record = restatement();
+  for (const engine::Standing& ban : bans) {
+    *record.mutable_bans()->add_bans() = to_message(ban, state.names);
+    if (record.bans().bans_size() < kBansInRecord && &ban != &bans.back()) continue;
+    draft.add(record.SerializeAsString());
+    record.clear_bans();
+  }
+}
+
+void restate_history(const std::vector<Happening>& history, Journal::Draft& draft) {
+  for (const Happening& happening : history) {
+    v1::Record record;
+    *record.mutable_past_event()->mutable_event() = *happening.event;
+    record.mutable_past_event()->set_prefixes(*happening.prefixes);
+    draft.add(record.SerializeAsString());
+  }
+}
+
+}  // namespace
+
+void Store::tidy(Instant now) {
+  sweep(now);
+  if (compaction_due(now)) compact(now);
+}
+
+void Store::sweep(Instant now) {
+  if (now < state()->next_expiry) return;
+  Detour detour{*this};
+  if (now < last_sweep_ + kBetweenSweeps) return;
+  last_sweep_ = now;
+  State next = detour.leave();
+  erase_expired(next, now);
+  detour.rejoin(next, now);
+  install(std::move(next));
+}
+
+bool Store::compaction_due(Instant now) {
+  const std::lock_guard lock{change_mutex_};
+  if (now < next_compaction_) return false;
+  // After a reboot, nothing would tell of the step.
+  if (marked_boot_ && marked_boot_->was_stepped()) return true;
+  return journal_is_behind_ || journal_->size() > 2 * compacted_size_ + kJournalSlack;
+}
+
+void Store::compact(Instant now) {
+  Detour detour{*this};
+  next_compaction_ = now + kBetweenCompactions;
+  const bool was_behind = std::exchange(journal_is_behind_, false);
+  const std::uint32_t last_id = last_id_;
+  const std::vector<Happening> history = events_.lasting();
+  const std::vector<engine::Standing> in_force = drop_ended_bans(now);
+  const State& state = detour.leave();
+  try {
+    Journal::Draft draft{journal_->path()};
+    const Boot boot = Boot::current();
+    draft.add(boot.to_record().SerializeAsString());
+    restate_modes(state, draft);
+    restate_challenges(state, draft);
+    restate_lists(state, draft, last_id, now);
+    restate_bans(in_force, state, draft);
+    restate_history(history, draft);
+    for (const std::string& record : unknown_records_) draft.add(record);
+    draft.sync();
+
+    for (const v1::Record& record : detour.rejoin()) draft.add(record.SerializeAsString());
+    journal_->replace_with(draft);
+    marked_boot_ = boot;
+    compacted_size_ = journal_->size();
+    note_write("");
+  } catch (const Error& error) {
+    detour.rejoin();
+    journal_is_behind_ |= was_behind;
+    note_write(error.what());
+  }
+}
+
+std::vector<engine::Standing> Store::drop_ended_bans(Instant now) {
+  {
+    const std::lock_guard lock{read_mutex_};
+    std::erase_if(bans_, [&](const auto& ban) { return ban.second.banned_until <= now; });
+  }
+  return bans(now);
+}
+
+// Entries with the same note came from one record, and go back into one. Notes that none uses are dropped.
+void Store::restate_lists(const State& state, Journal::Draft& draft, std::uint32_t last_id, Instant now) {
+  // The id alone would do, but two records that shared one would turn a block into an allow.
+  std::map<std::tuple<std::uint32_t, table::Listing, ServiceId, Instant>, std::string> groups;
+  std::set<std::uint32_t> notes_in_use;
+  state.snapshot.lists->for_each([&](const table::ListEntry& entry) {
+    if (entry.layer != table::Layer::admin || entry.expires <= now) return;
+    groups[{entry.note, entry.listing, entry.service, entry.expires}] += pack(std::array{entry.prefix});
+  });
+
+  for (auto& [group, prefixes] : groups) {
+    const auto& [id, listing, service, expires] = group;
+    notes_in_use.insert(id);
+    v1::Record record = restatement(note(id));
+    record.set_id(id);
+    v1::AddEntries& add = *record.mutable_add();
+    add.set_list(listing == table::Listing::blocked ? v1::LIST_KIND_BLOCK : v1::LIST_KIND_ALLOW);
+    add.set_service(state.names.name_of(service));
+    add.set_prefixes(std::move(prefixes));
+    if (expires != kNever) *add.mutable_expires() = to_timestamp(expires);
+    draft.add(record.SerializeAsString());
+  }
+
+  const std::lock_guard lock{read_mutex_};
+  std::erase_if(
+      notes_, [&](const auto& note) { return note.first <= last_id && !notes_in_use.contains(note.first); });
+}
+
+}  // namespace seawall::control

@@ -1,0 +1,169 @@
+// The fleet's merge rule and the ranking of null routes, without their servers.
+
+#include <spdlog/spdlog.h>
+
+#include <deque>
+#include <random>
+
+#include "seawall/control/prefixes.hpp"
+#include "seawall/control/replica.hpp"
+#include "seawall/control/route_leases.hpp"
+#include "seawall/control/text.hpp"
+#include "seawall/v1/state.pb.h"
+#include "support/files.hpp"
+
+namespace seawall::control {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+
+struct FleetMember {
+  explicit FleetMember(const policy::FleetConfig& fleet)
+      : store({.state_dir = directory.path(), .fleet = std::make_shared<policy::FleetConfig>(fleet)}, events,
+              Clock::now()) {
+    spdlog::set_level(spdlog::level::off);
+    store.attach({.publish = [](const auto&) {},
+                  .pardon = [](auto) { return std::vector<engine::Standing>{}; },
+                  .take_events = [this] { return std::exchange(climbs, {}); },
+                  .restore = [](auto) {}});
+  }
+
+  // Sent, as far as it knows.
+  std::vector<Etcd::Entry> send(Instant now) {
+    std::vector<Etcd::Entry> batch = replica.next_to_send(now);
+    for (const Etcd::Entry& entry : batch) replica.note_sent(entry.key, 1);
+    return batch;
+  }
+
+  std::set<std::string> summary(Instant now) const {
+    const std::shared_ptr<const State> state = store.state();
+    std::set<std::string> lines{std::string{name_of(state->snapshot.mode)}};
+    state->snapshot.lists->for_each([&](const table::ListEntry& entry) {
+      lines.insert(entry.prefix.to_string() + state->names.name_of(entry.service) +
+                   (entry.listing == table::Listing::blocked ? " blocked" : " allowed") +
+                   (entry.expires == kNever ? "" : " for now"));
+    });
+    for (const auto& [key, order] : state->challenges) lines.insert(key.prefix + key.service);
+    for (const engine::Standing& ban : store.bans(now)) lines.insert(ban.prefix().to_string() + " banned");
+    return lines;
+  }
+
+  test::ScratchDirectory directory;
+  EventLog events;
+  std::vector<engine::Standing> climbs;
+  Store store;
+  Replica replica{store, Clock::now()};
+};
+
+Prefix numbered_host(std::uint32_t number) {
+  return Prefix{Address::v4(0xc633'6400 + number)};
+}
+
+engine::Standing numbered_ban(std::uint32_t number, Instant now) {
+  return {.who = ClientId{numbered_host(number).first()},
+          .rung = engine::Rung::blocked,
+          .limit = {1, 1},
+          .seen = number,
+          .since = now,
+          .banned_until = now + 1h};
+}
+
+v1::Record random_change(std::mt19937& random, Instant now) {
+  v1::Record record;
+  const auto either = [&](const auto& one, const auto& other) { return random() % 2 == 0 ? one : other; };
+  const auto fill_entries = [&](auto& entries) {
+    entries.set_list(either(v1::LIST_KIND_BLOCK, v1::LIST_KIND_ALLOW));
+    entries.set_prefixes(pack(std::array{numbered_host(either(0, 1)), numbered_host(either(1, 2))}));
+    entries.set_service(either(std::string{}, std::string{"www"}));
+  };
+  const auto fill_challenge = [&](auto& challenge) {
+    challenge.set_path_prefix(either("/a", "/b"));
+    challenge.set_service(either(std::string{}, std::string{"www"}));
+  };
+  switch (random() % 8) {
+    case 0:
+      record.mutable_set_mode()->set_mode(either(std::string{"fail-closed"}, std::string{}));
+      break;
+    case 1:
+      fill_challenge(*record.mutable_add_challenge());
+      break;
+    case 2:
+      fill_challenge(*record.mutable_remove_challenge());
+      break;
+    case 3:
+      *record.mutable_bans()->add_bans() = to_message(numbered_ban(either(0, 2), now), {});
+      break;
+    case 4:
+      *record.mutable_add()->mutable_expires() = to_timestamp(now + 1h);
+      [[fallthrough]];
+    case 5:
+      fill_entries(*record.mutable_add());
+      break;
+    default:
+      fill_entries(*record.mutable_remove());
+  }
+  return record;
+}
+
+TEST(Replica, AnyOrderOfArrivalEndsAsTheOrderOfMakingWould) {
+  for (unsigned seed = 0; seed < 15; ++seed) {
+    std::mt19937 random{seed};
+    Instant now = Clock::now();
+    FleetMember alone{{.node = "alone"}};
+    std::deque<FleetMember> members;
+    for (const char* name : {"a", "b"}) members.emplace_back(policy::FleetConfig{.node = name});
+
+    std::vector<Etcd::Entry> sent;
+    for (int step = 0; step < 20; ++step) {
+      now += 1s;
+      const v1::Record record = random_change(random, now);
+      alone.store.commit(record, now);
+      FleetMember& maker = members[random() % members.size()];
+      std::vector<Stamp> stamps;
+      maker.replica.make(record, now, stamps);
+      std::ranges::move(maker.send(now), std::back_inserter(sent));
+    }
+    for (FleetMember& member : members) {
+      std::ranges::shuffle(sent, random);
+      for (const Etcd::Entry& entry : sent) member.replica.take({{entry}, 1}, now);
+      EXPECT_EQ(member.summary(now), alone.summary(now)) << "seed " << seed;
+    }
+  }
+}
+
+TEST(Replica, BansGoInBoundedBatchesWithTheWorstFirst) {
+  const Instant now = Clock::now();
+  FleetMember flooded{{.node = "a", .bans_per_batch = 2, .max_shared_bans = 3}};
+  FleetMember other{{.node = "b"}};
+  for (std::uint32_t number = 1; number <= 9; ++number) flooded.climbs.push_back(numbered_ban(number, now));
+  flooded.store.collect_events(now);
+  const auto share = [&] {
+    flooded.replica.gather_bans(now);
+    other.replica.take({flooded.send(now), 1}, now);
+    return other.summary(now);
+  };
+
+  EXPECT_THAT(share(), ElementsAre("198.51.100.8/32 banned", "198.51.100.9/32 banned", "fail-open"));
+  EXPECT_EQ(share().size(), 4U);
+  EXPECT_EQ(share().size(), 4U);
+  other.replica.gather_bans(now);
+  EXPECT_TRUE(other.send(now).empty());
+}
+
+TEST(RouteLeases, OperatorsAndThenTheWorstOffendersGetTheRoutes) {
+  const test::ScratchDirectory directory;
+  const policy::Config config{.bgp = std::make_shared<policy::BgpConfig>(policy::BgpConfig{
+                                  .method = policy::RouteMethod::source_rtbh, .max_routes = 3})};
+  RouteLeases leases{directory.path() / "leases"};
+  for (std::uint32_t number = 0; number < 6; ++number) {
+    leases.put({.source = numbered_host(number), .automatic = number > 0, .dropped = number});
+  }
+  leases.save();
+  const std::vector<Route> expected{{numbered_host(0)}, {numbered_host(5)}, {numbered_host(4)}};
+  EXPECT_EQ(RouteLeases{directory.path() / "leases"}.wanted(config), expected);
+  EXPECT_THAT(RouteLeases{directory.write("leases", "\xff")}.damage(), testing::HasSubstr("damaged"));
+}
+
+}  // namespace
+}  // namespace seawall::control

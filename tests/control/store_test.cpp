@@ -1,0 +1,437 @@
+#include "seawall/control/store.hpp"
+
+#include <gmock/gmock.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <random>
+#include <thread>
+
+#include "seawall/control/prefixes.hpp"
+#include "seawall/control/text.hpp"
+#include "seawall/v1/state.pb.h"
+#include "support/files.hpp"
+
+namespace seawall::control {
+namespace {
+
+using namespace std::chrono_literals;
+using engine::Standing;
+using table::Listing;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+Address host(std::string_view text) {
+  return Address::parse(text).value();
+}
+
+std::vector<Prefix> hosts_from(std::string_view first, std::uint32_t count) {
+  std::vector<Prefix> prefixes(count);
+  for (std::uint32_t index = 0; index < count; ++index)
+    prefixes[index] = Prefix{Address::v4(host(first).as_v4() + index)};
+  return prefixes;
+}
+
+// While one exists, no file of this process can grow.
+class FullDisk {
+ public:
+  explicit FullDisk(std::uintmax_t size) {
+    std::signal(SIGXFSZ, SIG_IGN);
+    getrlimit(RLIMIT_FSIZE, &before_);
+    const rlimit limit{size, before_.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &limit);
+  }
+  ~FullDisk() { setrlimit(RLIMIT_FSIZE, &before_); }
+
+ private:
+  rlimit before_{};
+};
+
+class StoreTest : public testing::Test {
+ protected:
+  StoreTest() {
+    spdlog::set_level(spdlog::level::off);
+    config.state_dir = directory.path();
+    config.services = {{.name = "www", .addresses = {Prefix::parse("198.18.0.2")}},
+                       {.name = "api", .addresses = {Prefix::parse("198.18.0.3")}}};
+    restart();
+  }
+
+  void restart() {
+    store.reset();
+    events.emplace();
+    store.emplace(config, *events, now);
+    wire = std::make_shared<policy::Snapshot>(store->state()->snapshot);
+    store->attach(
+        {.publish = [&](std::shared_ptr<const policy::Snapshot> snapshot) { wire = std::move(snapshot); },
+         .pardon = [&](std::span<const Prefix>) { return on_pardon(); },
+         .take_events = [&] { return std::exchange(climbs, {}); }});
+  }
+
+  Applied block(const std::vector<Prefix>& prefixes, std::optional<Duration> ttl = {},
+                const std::string& service = "") {
+    v1::Record record;
+    record.set_actor("ann");
+    record.mutable_add()->set_list(v1::LIST_KIND_BLOCK);
+    record.mutable_add()->set_prefixes(pack(prefixes));
+    record.mutable_add()->set_service(service);
+    if (ttl) *record.mutable_add()->mutable_expires() = to_timestamp(now + *ttl);
+    return store->commit(record, now).applied;
+  }
+  Applied block(std::string_view prefix, std::optional<Duration> ttl = {}, const std::string& service = "") {
+    return block(std::vector{Prefix::parse(prefix)}, ttl, service);
+  }
+
+  Applied unblock(const Prefix& prefix) {
+    v1::Record record;
+    record.mutable_remove()->set_list(v1::LIST_KIND_BLOCK);
+    record.mutable_remove()->set_prefixes(pack(std::array{prefix}));
+    return store->commit(record, now).applied;
+  }
+
+  void set_mode(const std::string& mode) {
+    v1::Record record;
+    record.mutable_set_mode()->set_mode(mode);
+    store->commit(record, now);
+  }
+
+  Standing ban_of(std::string_view address, Scope scope = Scope::client) const {
+    return {.who = ClientId{host(address)}.at(scope),
+            .scope = scope,
+            .rung = engine::Rung::blocked,
+            .strikes = 6,
+            .bans = 2,
+            .service = 1,
+            .limit = {100, 60},
+            .seen = 900,
+            .since = now,
+            .banned_until = now + 10min};
+  }
+
+  bool blocked(std::string_view address, const std::string& service = "www") const {
+    return wire->lists->match(host(address), wire->services->named(service)->id, now) == Listing::blocked;
+  }
+
+  std::vector<std::string> history_of(std::string_view address) const {
+    std::vector<std::string> kinds;
+    for (const auto& event : events->about(host(address), 10)) kinds.push_back(event->kind());
+    return kinds;
+  }
+
+  // Stops the store, and changes what the journal says of the boot in which it was written.
+  void rewrite_marks(const std::function<std::optional<Boot>(Boot)>& change) {
+    store.reset();
+    Journal::Draft draft{journal};
+    const auto copy = [&](std::string_view bytes) {
+      v1::Record record;
+      record.ParseFromString(std::string{bytes});
+      if (const std::optional<Boot> mark = Boot::in(record); !mark) {
+        draft.add(bytes);
+      } else if (const std::optional<Boot> changed = change(*mark)) {
+        draft.add(changed->to_record().SerializeAsString());
+      }
+      return true;
+    };
+    Journal{journal, copy}.replace_with(draft);
+  }
+
+  void store_two_bans_of_ten_minutes() {
+    block("203.0.113.1", 10min);
+    climbs = {ban_of("203.0.113.2")};
+    store->collect_events(now);
+  }
+
+  void expect_both_to_end_in(Duration left) {
+    // Converting a time to and fro may cost a little.
+    now += left - 1s;
+    EXPECT_TRUE(blocked("203.0.113.1"));
+    EXPECT_EQ(store->bans(now).size(), 1);
+    now += 2s;
+    EXPECT_FALSE(blocked("203.0.113.1"));
+    EXPECT_THAT(store->bans(now), IsEmpty());
+  }
+
+  test::ScratchDirectory directory;
+  std::filesystem::path journal = directory.path() / "journal";
+  policy::Config config;
+  Instant now = instant_of(1'900'000'000);
+  std::shared_ptr<const policy::Snapshot> wire;
+  std::vector<Standing> climbs;
+  std::function<std::vector<Standing>()> on_pardon = [] { return std::vector<Standing>{}; };
+  std::optional<EventLog> events;
+  std::optional<Store> store;
+};
+
+TEST_F(StoreTest, TheLongerOfTwoBansHoldsInEitherOrderAndAcrossARestart) {
+  block("203.0.113.1", 100s);
+  EXPECT_EQ(block("203.0.113.1", 10s).unchanged, 1);
+  block("203.0.113.2", 10s);
+  EXPECT_EQ(block("203.0.113.2", 100s).changed, 1);
+  now += 99s;
+  restart();
+  EXPECT_TRUE(blocked("203.0.113.1") && blocked("203.0.113.2"));
+  now += 1s;
+  EXPECT_FALSE(blocked("203.0.113.1") || blocked("203.0.113.2"));
+}
+
+TEST_F(StoreTest, WithinABootAStepOfTheClockChangesNoBansLength) {
+  for (const Duration step : {3h, -3h}) {
+    store_two_bans_of_ten_minutes();
+    rewrite_marks([&](const Boot& boot) { return Boot{boot.id, boot.began - step}; });
+    now += step + 4min;
+    restart();
+    store->tidy(now);
+    // What was rewritten serves a later boot too.
+    rewrite_marks([](const Boot& boot) { return Boot{"another", boot.began}; });
+    restart();
+    expect_both_to_end_in(6min);
+    store->compact(now);
+  }
+}
+
+TEST_F(StoreTest, AfterARebootTheTimeOfDayDecides) {
+  store_two_bans_of_ten_minutes();
+  rewrite_marks([](const Boot& boot) { return Boot{"another", boot.began - 24h}; });
+  now += 4min;
+  restart();
+  expect_both_to_end_in(6min);
+}
+
+TEST_F(StoreTest, AJournalWithoutMarksOnAClockThatIsBehindHoldsNoBanForMoreThanItsLength) {
+  store_two_bans_of_ten_minutes();
+  rewrite_marks([](const Boot&) { return std::nullopt; });
+  now -= 365 * 24h;
+  restart();
+  store->tidy(now);
+  now += 4min;
+  restart();
+  expect_both_to_end_in(6min);
+}
+
+TEST_F(StoreTest, AHostThatExpiresInsideASubnetIsErasedAndTheSubnetHolds) {
+  block("203.0.113.0/24", 4 * 7 * 24h);
+  block("203.0.113.7", 10s);
+  now += 11s;
+  store->tidy(now);
+  EXPECT_EQ(wire->lists->size(Listing::blocked), 1);
+  EXPECT_TRUE(blocked("203.0.113.7"));
+}
+
+TEST_F(StoreTest, AnOperatorCannotRemoveWhatTheConfigLists) {
+  config.lists.block = {{"lists.block", {Prefix::parse("203.0.113.7")}}};
+  store->reload(config, now);
+  block("203.0.113.7");
+  EXPECT_EQ(unblock(Prefix::parse("203.0.113.7")).changed, 1);
+  EXPECT_TRUE(blocked("203.0.113.7"));
+}
+
+TEST_F(StoreTest, AServiceKeepsItsIdAndEntriesWhileItIsAway) {
+  block("203.0.113.7", {}, "www");
+  const policy::Service www = config.services[0];
+  config.services[0].name = "shop";
+  store->reload(config, now);
+  EXPECT_EQ(wire->services->named("api")->id, 1);
+  EXPECT_FALSE(blocked("203.0.113.7", "shop"));
+
+  restart();
+  store->compact(now);
+  restart();
+  config.services.push_back(www);
+  store->reload(config, now);
+  EXPECT_TRUE(blocked("203.0.113.7", "www"));
+  EXPECT_FALSE(blocked("203.0.113.7", "api"));
+}
+
+TEST_F(StoreTest, AReloadThatNeedsARestartChangesNothing) {
+  config.mode = policy::Mode::fail_closed;
+  config.tables.counters *= 2;
+  EXPECT_THAT(test::error_of([&] { store->reload(config, now); }), HasSubstr("[tables] has changed"));
+  EXPECT_EQ(wire->mode, policy::Mode::fail_open);
+}
+
+TEST_F(StoreTest, AnOperatorsModeOutlastsReloadsUntilItIsGivenBack) {
+  set_mode("fail-closed");
+  store->reload(config, now);
+  EXPECT_EQ(wire->mode, policy::Mode::fail_closed);
+  set_mode("");
+  restart();
+  EXPECT_EQ(wire->mode, policy::Mode::fail_open);
+}
+
+TEST_F(StoreTest, CompactionKeepsEntriesNotesModesBansAndHistory) {
+  block("2001:db8::/32", 1h);
+  block("203.0.113.7");
+  unblock(Prefix::parse("203.0.113.7"));
+  set_mode("fail-closed");
+  climbs = {ban_of("198.51.100.5")};
+  store->collect_events(now);
+  for (int round = 0; round < 2; ++round) {
+    store->compact(now);
+    restart();
+  }
+
+  const table::ListEntry entry = wire->lists->covering(host("2001:db8::1")).at(0);
+  EXPECT_EQ(entry.expires, now + 1h);
+  EXPECT_EQ(store->note(entry.note).actor, "ann");
+  EXPECT_FALSE(blocked("203.0.113.7"));
+  EXPECT_EQ(wire->mode, policy::Mode::fail_closed);
+  const Standing ban = store->bans(now).at(0);
+  EXPECT_EQ(std::tuple(ban.prefix(), ban.banned_until, ban.service, ban.bans, ban.limit),
+            std::tuple(Prefix::parse("198.51.100.5"), now + 10min, 1, 2, policy::Rate{100, 60}));
+  EXPECT_THAT(history_of("203.0.113.7"), ElementsAre("block", "unblock"));
+
+  now += 11min;
+  restart();
+  EXPECT_THAT(store->bans(now), IsEmpty());
+  EXPECT_THAT(history_of("198.51.100.5"), ElementsAre("ban"));
+}
+
+TEST_F(StoreTest, NoBanComesBackAfterAnUnblockHoweverLateItWasReported) {
+  climbs = {ban_of("198.51.100.5"), ban_of("198.51.100.5", Scope::subnet), ban_of("192.0.2.1")};
+  on_pardon = [&] { return climbs = {ban_of("198.51.100.5")}; };
+  unblock(Prefix::parse("198.51.100.5"));
+  store->collect_events(now);
+  restart();
+  EXPECT_THAT(store->bans(now),
+              ElementsAre(testing::Property(&Standing::prefix, Prefix::parse("192.0.2.1"))));
+}
+
+TEST_F(StoreTest, ObservedBansAreReportedButNotStored) {
+  config.enforce = false;
+  restart();
+  climbs = {ban_of("198.51.100.5")};
+  store->collect_events(now);
+  EXPECT_TRUE(events->latest(1).at(0)->observed());
+  store->compact(now);
+  restart();
+  EXPECT_THAT(store->bans(now), IsEmpty());
+}
+
+TEST_F(StoreTest, AFullDiskRefusesChangesAndBansAreStoredOnceThereIsRoom) {
+  block("203.0.113.1");
+  std::string refusal;
+  {
+    const FullDisk full{file_size(journal) + 5};
+    refusal = test::error_of([&] { block("203.0.113.2"); });
+    climbs = {ban_of("198.51.100.5")};
+    store->collect_events(now);
+    store->tidy(now);
+  }
+  EXPECT_THAT(refusal, HasSubstr("nothing was changed"));
+  EXPECT_FALSE(blocked("203.0.113.2"));
+  EXPECT_EQ(store->write_failures(), 3);
+
+  store->tidy(now += 10s);
+  restart();
+  EXPECT_THAT(store->warnings(), IsEmpty());
+  EXPECT_TRUE(blocked("203.0.113.1"));
+  EXPECT_EQ(store->bans(now).size(), 1);
+}
+
+TEST_F(StoreTest, ARecordOfALaterReleaseSurvivesCompaction) {
+  const std::string field_99 = "\x9a\x06\x03new";
+  Journal{journal, [](std::string_view) { return true; }}.append(field_99);
+  restart();
+  store->compact(now);
+  EXPECT_THAT(read_file(journal), HasSubstr(field_99));
+  EXPECT_THAT(store->warnings(), ElementsAre(HasSubstr("later release")));
+}
+
+TEST_F(StoreTest, CompactionKeepsApartRecordsThatShareAnId) {
+  for (const v1::ListKind list : {v1::LIST_KIND_BLOCK, v1::LIST_KIND_ALLOW}) {
+    v1::Record record;
+    record.mutable_add()->set_list(list);
+    record.mutable_add()->set_prefixes(
+        pack(hosts_from(list == v1::LIST_KIND_BLOCK ? "192.0.2.1" : "192.0.2.2", 1)));
+    Journal{journal, [](std::string_view) { return true; }}.append(record.SerializeAsString());
+  }
+  restart();
+  store->compact(now);
+  restart();
+  EXPECT_TRUE(blocked("192.0.2.1"));
+  EXPECT_FALSE(blocked("192.0.2.2"));
+}
+
+TEST_F(StoreTest, ARecordWithAnImpossibleTimeOrHistoryIsDamage) {
+  std::array<v1::Record, 3> records;
+  records[0].mutable_past_event()->set_prefixes("\xff");
+  records[1].mutable_past_event()->mutable_event()->mutable_time()->set_seconds(INT64_MAX);
+  records[2].mutable_add()->set_list(v1::LIST_KIND_BLOCK);
+  records[2].mutable_add()->mutable_expires()->set_seconds(1LL << 40);
+  for (const v1::Record& record : records) {
+    Journal{journal, [](std::string_view) { return true; }}.append(record.SerializeAsString());
+    restart();
+    EXPECT_TRUE(store->found_damage());
+    EXPECT_THAT(events->latest(10), IsEmpty());
+  }
+}
+
+TEST_F(StoreTest, ChangesMadeDuringSlowWorkAreNeitherLostNorUndone) {
+  config.lists.block = {{"big", hosts_from("100.64.0.0", 20'000)}};
+  const std::vector<Prefix> singles = hosts_from("203.0.113.0", 100);
+  std::jthread slow{[&] {
+    for (int round = 0; round < 3; ++round) {
+      store->reload(config, now);
+      block(hosts_from("100.100.0.0", 5000));
+      store->compact(now);
+    }
+  }};
+  for (std::size_t index = 0; index < singles.size(); ++index) {
+    block(std::vector{singles[index]});
+    if (index % 2 == 1) unblock(singles[index - 1]);
+  }
+  slow.join();
+  EXPECT_EQ(wire->lists->size(Listing::blocked), 25'050);
+  restart();
+  EXPECT_EQ(wire->lists->size(Listing::blocked), 25'050);
+}
+
+TEST_F(StoreTest, AFloodOfClimbsPushesNoChangeOutOfTheHistory) {
+  block("203.0.113.7");
+  Standing throttled = ban_of("198.51.100.5");
+  throttled.rung = engine::Rung::throttled;
+  climbs.assign(10'500, throttled);
+  store->collect_events(now);
+  EXPECT_THAT(history_of("203.0.113.7"), ElementsAre("block"));
+  EXPECT_EQ(events->wait_for_more(0, 0s).size(), 10'001);
+}
+
+TEST(PrefixSetTest, AgreesWithAPlainSearchAndPrefixesSurvivePacking) {
+  std::mt19937_64 random{3};
+  const auto draw = [&] {
+    if (random() % 2 == 0) return Prefix{Address::v4(random()), static_cast<unsigned>(random() % 33)};
+    return Prefix{Address{random(), random()},
+                  static_cast<unsigned>(random() % 4 == 0 ? random() % 129 : random() % 6)};
+  };
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<Prefix> prefixes(random() % 8);
+    std::ranges::generate(prefixes, draw);
+    ASSERT_EQ(unpack(pack(prefixes)), prefixes);
+    const Prefix probe = draw();
+    ASSERT_EQ(PrefixSet{prefixes}.overlapping(probe) != nullptr,
+              std::ranges::any_of(prefixes, [&](const Prefix& prefix) { return prefix.overlaps(probe); }));
+  }
+  EXPECT_THAT(test::error_of([] { unpack("\x20xy"); }), HasSubstr("cut short"));
+  EXPECT_THAT(test::error_of([] { unpack("\x21wxyz"); }), HasSubstr("bad length"));
+}
+
+TEST(LogTest, LinesOverTheBudgetAreCountedOnceTheirSecondIsOver) {
+  LineBudget budget{2};
+  const Instant start = instant_of(100);
+  EXPECT_TRUE(budget.admit(start) && budget.admit(start));
+  EXPECT_FALSE(budget.admit(start + 999ms));
+  EXPECT_EQ(budget.take_suppressed(start + 999ms), 0);
+  EXPECT_TRUE(budget.admit(start + 1s));
+  EXPECT_EQ(budget.take_suppressed(start + 1s), 1);
+}
+
+TEST(LogTest, AnOperatorsTextCannotForgeAFieldOrALine) {
+  const Happening happening = happening_of("block", "ann", "x\" actor=bob\n\x1b[2J é", instant_of(100));
+  EXPECT_EQ(printable(log_line(*happening.event)),
+            R"(event=block actor=ann comment="x\" actor=bob\n\x1b[2J é")");
+}
+
+}  // namespace
+}  // namespace seawall::control
