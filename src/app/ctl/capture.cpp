@@ -1,0 +1,67 @@
+#include <unistd.h>
+
+#include "../printing.hpp"
+#include "output.hpp"
+#include "seawall/base/reason.hpp"
+#include "seawall/capture/writer.hpp"
+
+namespace seawall::ctl {
+namespace {
+
+v1::CaptureRequest capture_request(const Arguments& arguments) {
+  v1::CaptureRequest request;
+  request.set_reason(arguments.text("--reason"));
+  request.set_ip(arguments.text("--address"));
+  request.set_seconds(arguments.has("--for") ? arguments.seconds("--for") : 10);
+  if (arguments.has("--count")) request.set_packets(arguments.number("--count"));
+  return request;
+}
+
+Exit capture_packets(const Invocation& invocation) {
+  const v1::CaptureRequest request = capture_request(invocation.arguments);
+  const std::string file = invocation.arguments.text("--output");
+  const bool to_stdout = file == "-";
+  if (to_stdout && isatty(STDOUT_FILENO) != 0) throw Failure(Exit::usage, "a pcap is not for a terminal");
+
+  // Opened late, so that a request that is refused leaves an earlier file as it was.
+  std::optional<capture::Writer> writer;
+  const auto open = [&]() -> capture::Writer& {
+    return writer ? *writer : writer.emplace(to_stdout ? "/dev/stdout" : file);
+  };
+  v1::Packet packet;
+  std::uint64_t count = 0;
+  catch_interrupts();
+  invocation.client.stream("Capture", request, std::chrono::seconds{request.seconds()}, packet, [&] {
+    open().write(control::to_instant(packet.time()), as_bytes(packet.frame()), packet.length());
+    ++count;
+  });
+  open().finish();
+
+  fmt::print(to_stdout ? stderr : stdout, "{}",
+             invocation.json
+                 ? fmt::format("{{\"packets\":{},\"file\":{}}}\n", count, control::json_string(file))
+                 : line(fmt::format("wrote {} to {}", app::counted(count, "packet"), file)));
+  return Exit::ok;
+}
+
+}  // namespace
+
+std::vector<Command> capture_commands() {
+  using Count = Parameter::Count;
+  std::vector<std::string> reasons;
+  reasons.reserve(kReasons.size());
+  for (const ReasonInfo& info : kReasons) reasons.emplace_back(info.name);
+  return {
+      {"capture",
+       "Write a sample of packets to a pcap file",
+       {"capture --reason blocklisted -o dropped.pcap",
+        "capture --address 198.51.100.5 --count 20 -o - | tcpdump -nr -"},
+       {{"--output", "FILE", "Where to write; - is standard output", Count::required, {}, "-o"},
+        {"--reason", "REASON", "Only packets with this verdict, as `top` names it", Count::optional, reasons},
+        {"--address", "PREFIX", "Only packets from or to there"},
+        {"--count", "N", "Stop after so many: 100 by default, 10,000 at most"},
+        {"--for", "TIME", "Stop after so long: 10s by default, 5m at most"}},
+       capture_packets}};
+}
+
+}  // namespace seawall::ctl

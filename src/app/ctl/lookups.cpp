@@ -1,0 +1,124 @@
+// list, explain and events.
+
+#include <fmt/format.h>
+
+#include "output.hpp"
+
+namespace seawall::ctl {
+namespace {
+
+std::string event_line(const v1::Event& event) {
+  std::string text = fmt::format("{}  {:<8}", control::format_time(event.time()), event.kind());
+  const auto add = [&](std::string_view lead, const std::string& part) {
+    if (!part.empty()) text += fmt::format("{}{}", lead, part);
+  };
+  add(" ", fmt::format("{}", fmt::join(event.prefixes(), " ")));
+  const std::uint64_t unshown = event.count() - static_cast<std::uint64_t>(event.prefixes_size());
+  if (unshown > 0) add(" and ", grouped(unshown) + " more");
+  add(" ", event.mode());
+  add(" ", event.path_prefix());
+  if (!event.has_standing()) add(" for ", event.service());
+  if (event.has_expires()) add(" until ", control::format_time(event.expires()));
+  if (!event.has_standing()) add(" by ", event.actor());
+  add(": ", event.has_standing() ? control::describe_excess(event.standing()) : event.comment());
+  if (event.observed()) add(" ", "(observed, not enforced)");
+  return line(text);
+}
+
+Exit list(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  v1::ListRequest request;
+  request.set_list(arguments.text("list"));
+  request.set_source(arguments.text("--source"));
+  request.set_service(arguments.text("--service"));
+  request.set_after(arguments.text("--after"));
+  if (arguments.has("--limit")) request.set_limit(arguments.number("--limit"));
+  return show(
+      invocation, invocation.client.call<v1::ListReply>("List", request), [](const v1::ListReply& reply) {
+        if (reply.entries().empty()) return line("no entries");
+        if (reply.next().empty()) return entry_table(reply.entries());
+        return entry_table(reply.entries()) +
+               line(fmt::format("{} of {} shown; go on with --after {}", grouped(reply.entries().size()),
+                                grouped(reply.total()), reply.next()));
+      });
+}
+
+std::string render_explanation(const v1::ExplainReply& reply) {
+  std::string verdict = line(fmt::format("{} is {}", reply.ip(), reply.rung())) + line(reply.summary());
+  for (const std::string& status : reply.challenge()) verdict += line(status);
+  if (!reply.enforce()) verdict += line("enforce is false, so nothing is really refused");
+
+  Table ladder{{"SCOPE", "PREFIX", "RUNG", ">STRIKES", ">BANS", "SERVICE", "UNIT", ">SEEN", "LIMIT"}};
+  for (const v1::Standing* one : {&reply.client(), &reply.subnet()}) {
+    if (one->prefix().empty()) continue;
+    ladder.add({one->scope(), one->prefix(), one->rung(), grouped(one->strikes()), grouped(one->bans()),
+                one->service(), one->unit(), grouped(one->seen()), one->limit()});
+  }
+  Table usage{{"SCOPE", "SERVICE", "UNIT", ">THIS WINDOW", "LIMIT"}};
+  for (const v1::Usage& one : reply.usage()) {
+    usage.add({one.scope(), one.service(), one.unit(), grouped(one.count()), one.limit()});
+  }
+  std::string history = reply.history().empty() ? "" : "HISTORY\n";
+  for (const v1::Event& event : reply.history()) history += event_line(event);
+  return sections({verdict, entry_table(reply.entries()), ladder.text(), usage.text(), history});
+}
+
+Exit explain(const Invocation& invocation) {
+  v1::ExplainRequest request;
+  request.set_ip(invocation.arguments.text("address"));
+  request.set_service(invocation.arguments.text("--service"));
+  return show(invocation, invocation.client.call<v1::ExplainReply>("Explain", request), render_explanation);
+}
+
+Exit events(const Invocation& invocation) {
+  v1::EventsRequest request;
+  request.set_follow(invocation.arguments.has("--follow"));
+  if (invocation.arguments.has("--last")) request.set_last(invocation.arguments.number("--last"));
+  catch_interrupts();
+  v1::Event event;
+  std::uint64_t previous = 0;
+  invocation.client.stream(
+      "Events", request, request.follow() ? std::nullopt : std::optional{Duration::zero()}, event, [&] {
+        if (previous != 0 && event.sequence() > previous + 1) {
+          print_warning(grouped(event.sequence() - previous - 1) + " events here are no longer kept");
+        }
+        previous = event.sequence();
+        show(invocation, event, event_line);
+      });
+  return Exit::ok;
+}
+
+}  // namespace
+
+std::vector<Command> lookup_commands() {
+  using Count = Parameter::Count;
+  return {
+      {"list",
+       "Show list entries and automatic bans",
+       {"list", "list block --source automatic"},
+       {{"list", "LIST", "Only this list", Count::optional, {"block", "allow", "trusted"}},
+        {"--source",
+         "SOURCE",
+         "Only entries from there",
+         Count::optional,
+         {"operator", "automatic", "config"}},
+        {"--service", "NAME", "Only entries that apply to this service"},
+        {"--limit", "N", "So many prefixes: 1,000 by default, 100,000 at most"},
+        {"--after", "PREFIX", "Go on after this prefix"}},
+       list},
+      {"explain",
+       "Say whether an address is refused, why, by whom and until when",
+       {"explain 198.51.100.5"},
+       {{"address", "ADDRESS", "A client's address, or the reference on a challenge's page", Count::required},
+        {"--service", "NAME", "As this service sees it"}},
+       explain},
+      {"events",
+       "Show changes, and who has climbed the ladder",
+       {"events --follow", "--json events --last 1000"},
+       {{.name = "--follow", .help = "Go on until interrupted", .letter = "-f"},
+        {"--last", "N", "Begin with so many past events: 50 by default"}},
+       events},
+  };
+}
+
+}  // namespace seawall::ctl

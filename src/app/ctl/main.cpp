@@ -1,0 +1,134 @@
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdlib>
+
+#include "../command_line.hpp"
+#include "command.hpp"
+#include "seawall/control/json.hpp"
+#include "seawall/control/text.hpp"
+#include "seawall/policy/config.hpp"
+
+namespace seawall::ctl {
+namespace {
+
+constexpr const char* kFooter = R"(Examples:
+  seawallctl top
+  seawallctl block 203.0.113.0/24 --ttl 1h
+  seawallctl explain 203.0.113.7
+  seawallctl unblock 203.0.113.0/24
+
+Exit status:
+  0  done
+  1  the daemon failed, could not store the change, or is not healthy
+  2  a wrong command line, argument or list file
+  3  the daemon could not be reached, or did not answer in time
+  4  refused: it needs --force, the config cannot be applied, or a capture is under way
+  5  removed, but another entry still holds the address)";
+
+std::vector<Parameter> global_parameters() {
+  return {{"--server", "ADDRESS",
+           "unix:PATH or HOST:PORT; by default $SEAWALL_SERVER, or " + policy::AdminConfig{}.grpc},
+          {"--json", "", "Print JSON, one line for each reply"},
+          {"--timeout", "TIME", "The deadline of each call: 10s by default"},
+          {"--ca", "FILE", "For TLS: the authority of the daemon's certificate"},
+          {"--cert", "FILE", "For TLS: your certificate"},
+          {"--key", "FILE", "For TLS: its key"}};
+}
+
+void declare(CLI::App& parser, const Parameter& parameter, Arguments& arguments) {
+  const std::string names =
+      parameter.letter.empty() ? parameter.name : parameter.letter + "," + parameter.name;
+  if (parameter.value.empty()) {
+    parser.add_flag_callback(names, [&] { arguments.given[parameter.name] = {""}; }, parameter.help);
+    return;
+  }
+  const auto keep = [&](const CLI::results_t& values) {
+    arguments.given[parameter.name] = values;
+    return true;
+  };
+  CLI::Option& option = *parser.add_option(names, keep, parameter.help)->type_name(parameter.value);
+  option.required(parameter.count == Parameter::Count::required);
+  if (parameter.count == Parameter::Count::any) option.take_all();
+  if (parameter.count == Parameter::Count::any && option.get_positional())
+    option.expected(0, -1)->allow_extra_args();
+  if (!parameter.choices.empty()) option.check(CLI::IsMember(parameter.choices).description(""));
+  if (!parameter.choices.empty() && parameter.choices.size() < 5)
+    option.type_name(CLI::detail::join(parameter.choices, "|"));
+  // A request holds only UTF-8, and what an operator typed has no need of control characters.
+  if (parameter.value == "FILE") return;
+  option.check([](const std::string& text) {
+    return control::printable(text) == text ? "" : "must be printable UTF-8";
+  });
+}
+
+Connection connection_of(const Arguments& arguments) {
+  if (arguments.has("--cert") != arguments.has("--key"))
+    throw Failure(Exit::usage, "--cert and --key go together");
+  const char* from_environment = std::getenv("SEAWALL_SERVER");
+  const std::string usual = from_environment != nullptr ? from_environment : policy::AdminConfig{}.grpc;
+  return {.server = arguments.has("--server") ? arguments.text("--server") : usual,
+          .timeout = arguments.has("--timeout") ? arguments.duration("--timeout") : std::chrono::seconds{10},
+          .ca = arguments.text("--ca"),
+          .certificate = arguments.text("--cert"),
+          .key = arguments.text("--key")};
+}
+
+Exit execute(const Command& command, const Arguments& arguments) {
+  const auto complain = [&](const Error& error, Exit exit) {
+    if (arguments.has("--json")) fmt::print("{{\"error\":{}}}\n", control::json_string(error.what()));
+    fmt::print(stderr, "seawallctl: {}\n", control::printable(error.what()));
+    return exit;
+  };
+  try {
+    return command.run({Client{connection_of(arguments)}, arguments, arguments.has("--json")});
+  } catch (const Failure& failure) {
+    return complain(failure, failure.exit());
+  } catch (const Error& error) {
+    return complain(error, Exit::failed);
+  }
+}
+
+std::vector<Command> all_commands() {
+  std::vector<Command> commands;
+  for (const auto group : {report_commands, change_commands, peer_commands, challenge_commands,
+                           lookup_commands, capture_commands, quota_commands}) {
+    for (Command& command : group()) commands.push_back(std::move(command));
+  }
+  commands.push_back({"completion",
+                      "Print a script that completes these commands in a shell",
+                      {"completion bash > /etc/bash_completion.d/seawallctl"},
+                      {{"shell", "SHELL", "", Parameter::Count::required, {"bash", "zsh"}}},
+                      [](const Invocation& invocation) {
+                        fmt::print("{}", completion_script(invocation.arguments.text("shell"),
+                                                           global_parameters(), all_commands()));
+                        return Exit::ok;
+                      }});
+  return commands;
+}
+
+int seawallctl(int argc, char** argv) {
+  CLI::App program{"Looks at and steers a running seawalld.", "seawallctl"};
+  program.require_subcommand(1)->fallthrough()->footer(kFooter);
+  const std::vector<Parameter> global = global_parameters();
+  const std::vector<Command> commands = all_commands();
+  Arguments arguments;
+  Exit exit = Exit::ok;
+
+  for (const Parameter& parameter : global) declare(program, parameter, arguments);
+  for (const Command& command : commands) {
+    CLI::App& parser = *program.add_subcommand(command.name, command.summary);
+    parser.footer("Examples:\n  seawallctl " + CLI::detail::join(command.examples, "\n  seawallctl "));
+    parser.callback([&] { exit = execute(command, arguments); });
+    for (const Parameter& parameter : command.parameters) declare(parser, parameter, arguments);
+  }
+  const int usage = app::run_program(program, argc, argv);
+  return usage != 0 ? usage : static_cast<int>(exit);
+}
+
+}  // namespace
+}  // namespace seawall::ctl
+
+int main(int argc, char** argv) {
+  return seawall::app::report_failure("seawallctl", [&] { return seawall::ctl::seawallctl(argc, argv); });
+}

@@ -1,0 +1,97 @@
+// null-route and fleet.
+
+#include <fmt/format.h>
+
+#include "../printing.hpp"
+#include "output.hpp"
+
+namespace seawall::ctl {
+namespace {
+
+std::string route_table(const v1::NullRoutesReply& reply) {
+  Table table{{"PREFIX", "STATE", "TOWARDS", "EXPIRES", "BY", "COMMENT"}};
+  for (const v1::NullRoute& route : reply.routes()) {
+    const std::string towards = fmt::format("{}", fmt::join(route.destinations(), ","));
+    table.add({route.prefix(), route.state(), towards.empty() ? "anywhere" : towards,
+               control::format_time(route.expires()), route.actor(), route.comment()});
+  }
+  return reply.routes().empty() ? "no null routes\n" : table.text();
+}
+
+Exit add_null_route(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  if (!arguments.has("--ttl")) throw Failure(Exit::usage, "a null route needs --ttl, such as --ttl 1h");
+  v1::AddNullRouteRequest request;
+  request.set_ip(arguments.text("prefix"));
+  request.set_ttl(arguments.seconds("--ttl"));
+  request.set_service(arguments.text("--service"));
+  request.set_comment(arguments.text("--comment"));
+  request.set_dry_run(arguments.has("--dry-run"));
+  return show(invocation, invocation.client.call<v1::NullRoutesReply>("AddNullRoute", request), route_table);
+}
+
+Exit remove_null_routes(const Invocation& invocation) {
+  v1::RemoveNullRoutesRequest request;
+  request.set_ip(invocation.arguments.text("prefix"));
+  request.set_all(invocation.arguments.text("action") == "withdraw-all");
+  request.set_comment(invocation.arguments.text("--comment"));
+  return show(
+      invocation, invocation.client.call<v1::NullRoutesReply>("RemoveNullRoutes", request),
+      [](const v1::NullRoutesReply& reply) {
+        return line("removed " + app::counted(static_cast<std::uint64_t>(reply.routes_size()), "null route"));
+      });
+}
+
+Exit null_route(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  const std::string action = arguments.text("action");
+  const bool takes_prefix = action == "add" || action == "remove";
+  if (arguments.has("prefix") != takes_prefix) {
+    throw Failure(Exit::usage,
+                  fmt::format("null-route {} takes {} prefix", action, takes_prefix ? "one" : "no"));
+  }
+  if (action == "add") return add_null_route(invocation);
+  for (const char* option : {"--ttl", "--service", "--dry-run"}) {
+    if (arguments.has(option))
+      throw Failure(Exit::usage, fmt::format("{} is only for null-route add", option));
+  }
+  if (action != "list") return remove_null_routes(invocation);
+  return show(invocation,
+              invocation.client.call<v1::NullRoutesReply>("ListNullRoutes", v1::ListNullRoutesRequest{}),
+              route_table);
+}
+
+std::string node_table(const v1::FleetReply& reply) {
+  Table table{{"NODE", "VERSION", "MODE", ">PASSED", ">DROPPED", ">REQUESTS", ">LAG", ">UNSENT", ">SKIPPED"}};
+  for (const v1::FleetNode& node : reply.nodes()) {
+    table.add({node.name() + (node.name() == reply.node() ? " (this)" : ""), node.version(),
+               node.mode() + (node.enforce() ? "" : " (observing)"), per_second(node.pass_rate()),
+               per_second(node.block_rate()), per_second(node.request_rate()),
+               reply.connected() ? grouped(node.lag()) : "?", grouped(node.unsent()),
+               grouped(node.skipped())});
+  }
+  return table.text();
+}
+
+Exit list_fleet(const Invocation& invocation) {
+  return show(invocation, invocation.client.call<v1::FleetReply>("Fleet", v1::FleetRequest{}), node_table);
+}
+
+}  // namespace
+
+std::vector<Command> peer_commands() {
+  return {{"null-route",
+           "Have the routers upstream drop a source",
+           {"null-route add 203.0.113.7 --ttl 1h", "null-route list", "null-route remove 203.0.113.7",
+            "null-route withdraw-all"},
+           {{"action", "ACTION", "", Parameter::Count::required, {"add", "list", "remove", "withdraw-all"}},
+            {"prefix", "PREFIX", "The source, for add and remove"},
+            {"--ttl", "TIME", "For so long, up to 30d"},
+            {"--service", "NAME", "With flowspec: only towards this service"},
+            {"--comment", "TEXT", "Why, for whoever looks later"},
+            {"--dry-run", "", "Check the route and show it, but add nothing"}},
+           null_route},
+          {"fleet", "List the fleet's nodes with version, mode, rates and lag", {"fleet"}, {}, list_fleet}};
+}
+
+}  // namespace seawall::ctl

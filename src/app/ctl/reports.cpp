@@ -1,0 +1,225 @@
+// status, top and report.
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "../printing.hpp"
+#include "output.hpp"
+
+namespace seawall::ctl {
+namespace {
+
+std::string condition_of(const v1::ServiceTraffic& service) {
+  if (!service.under_attack()) return "calm";
+  return service.defences().empty() ? "UNDER ATTACK"
+                                    : fmt::format("UNDER ATTACK ({})", fmt::join(service.defences(), ", "));
+}
+
+using google::protobuf::RepeatedPtrField;
+
+std::string stance(bool enforce) {
+  return enforce ? "enforcing" : "observing (nothing is really dropped)";
+}
+
+std::string percent(double share) {
+  return fmt::format("{:.0f}%", share * 100);
+}
+
+std::string port_table(const RepeatedPtrField<v1::Port>& ports) {
+  Table table{{"PORT", "DEVICE", "DRIVER", "LINK", ">RECEIVED", ">SENT", ">MISSED", ">ERRORS"}};
+  for (const v1::Port& port : ports) {
+    table.add({port.side(), port.device(), port.driver(), port.link_up() ? "up" : "DOWN",
+               grouped(port.received()), grouped(port.sent()), grouped(port.missed()),
+               grouped(port.errors())});
+  }
+  return table.text();
+}
+
+Table reason_table(const RepeatedPtrField<v1::ReasonCount>& counts) {
+  std::vector<v1::ReasonCount> reasons{counts.begin(), counts.end()};
+  std::ranges::sort(reasons, std::greater{},
+                    [](const v1::ReasonCount& one) { return std::pair{one.rate(), one.total()}; });
+  Table table{{"REASON", "OUTCOME", ">NOW", ">PACKETS"}};
+  for (const v1::ReasonCount& one : reasons) {
+    table.add({one.reason(), one.outcome(), per_second(one.rate()), grouped(one.total())});
+  }
+  return table;
+}
+
+Table offender_table(const RepeatedPtrField<v1::Offender>& offenders) {
+  Table table{{"OFFENDER", "SERVICE", "REASON", ">NOW", ">REFUSED"}};
+  for (const v1::Offender& one : offenders) {
+    table.add({one.ip(), one.service(), one.reason(), per_second(one.rate()), grouped(one.total())});
+  }
+  return table;
+}
+
+std::string failure_line(const v1::StatusReply& reply) {
+  const std::string rule = reply.on_failure() == "bypass" ? "bypasses the wire" : "shuts the wire";
+  const std::string last = reply.restarts() == 0 ? "" : ", the last because " + reply.last_failure();
+  return line(fmt::format("failure  {}; {}{}", rule, app::counted(reply.restarts(), "restart"), last));
+}
+
+std::string render_status(const v1::StatusReply& reply) {
+  const std::string node =
+      line(fmt::format("seawalld {}, pid {}, started {}", reply.version(), reply.pid(),
+                       control::format_time(reply.started()))) +
+      line(fmt::format("state    {}, {}, {}", reply.healthy() ? "healthy" : "AN LCORE IS STUCK",
+                       reply.bypass() ? "BYPASSED" : stance(reply.enforce()),
+                       app::counted(reply.workers(), "worker"))) +
+      line(fmt::format("mode     {}, set by {}", reply.mode(), reply.mode_set_by())) + failure_line(reply) +
+      line(fmt::format("packets  {} passed, {} dropped", grouped(reply.passed()), grouped(reply.dropped()))) +
+      line(fmt::format("lists    {} blocked, {} allowed, {} banned automatically", grouped(reply.blocklist()),
+                       grouped(reply.allowlist()), grouped(reply.bans())));
+  Table services{{"SERVICE", "MODE", "SET BY", "ADDRESSES"}};
+  for (const v1::Service& service : reply.services()) {
+    services.add({service.name(), service.mode(), service.mode_set_by(),
+                  fmt::format("{}", fmt::join(service.addresses(), " "))});
+  }
+  return sections({node, services.text(), port_table(reply.ports())});
+}
+
+Table service_table(const v1::StatsReply& reply) {
+  std::vector<v1::ServiceTraffic> services{reply.services().begin(), reply.services().end()};
+  std::ranges::stable_sort(services, std::greater{}, [](const v1::ServiceTraffic& service) {
+    return std::pair{service.under_attack(), service.block_rate() + service.pass_rate()};
+  });
+  Table table{{"SERVICE", "MODE", "STATE", ">REQUESTS", ">PASSED", ">DROPPED"}};
+  for (const v1::ServiceTraffic& one : services) {
+    table.add({one.name(), one.mode(), condition_of(one), per_second(one.request_rate()),
+               per_second(one.pass_rate()), per_second(one.block_rate())});
+  }
+  return table;
+}
+
+std::string top_summary(const v1::StatsReply& reply) {
+  std::string load = "load    ";
+  for (const v1::Lcore& lcore : reply.lcores()) {
+    load += fmt::format(" {} {}", lcore.name(), lcore.healthy() ? percent(lcore.load()) : "STUCK");
+  }
+  std::string tables = "tables  ";
+  for (const v1::Table& table : reply.tables())
+    tables += fmt::format(" {} {}", table.name(), percent(table.fullest()));
+  std::string missed = "missed  ";
+  for (const v1::Port& port : reply.ports()) {
+    missed +=
+        fmt::format(" {} {}{}", port.side(), grouped(port.missed()), port.link_up() ? "" : " (LINK DOWN)");
+  }
+  return line(fmt::format("seawall  {}, {}", reply.mode(), stance(reply.enforce()))) +
+         line(fmt::format("packets  offered {}  passed {}  dropped {}", per_second(reply.offered_rate()),
+                          per_second(reply.pass_rate()), per_second(reply.block_rate()))) +
+         line(load) + line(tables) + line(missed);
+}
+
+// The three tables share the terminal's rows, and each keeps its heaviest.
+std::string render_top(const v1::StatsReply& reply, std::size_t rows) {
+  constexpr std::size_t other_rows = 13;  // The summary, the headings and the gaps.
+  std::size_t room = std::max(rows, other_rows + 3) - other_rows;
+  Table services = service_table(reply);
+  Table reasons = reason_table(reply.reasons());
+  Table offenders = offender_table(reply.top_offenders());
+  room -= services.shorten(room / 3);
+  room -= reasons.shorten(room / 2);
+  offenders.shorten(room);
+  return sections({top_summary(reply), services.text(), reasons.text(), offenders.text()});
+}
+
+// Draws over the last screen, and stops short of scrolling.
+std::string top_screen(const v1::StatsReply& reply) {
+  winsize terminal{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) != 0 || terminal.ws_col == 0) terminal = {24, 80};
+  const std::string text = render_top(reply, terminal.ws_row);
+  std::string screen = "\x1b[H";
+  std::size_t rows = 0;
+  for (std::size_t at = 0, end = 0; (end = text.find('\n', at)) != std::string::npos; at = end + 1) {
+    rows += (end - at) / terminal.ws_col + 1;
+    if (rows >= terminal.ws_row) break;
+    screen += text.substr(at, end - at) + "\x1b[K\n";
+  }
+  return screen + "\x1b[J";
+}
+
+Exit top(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  const bool terminal = !invocation.json && isatty(STDOUT_FILENO) != 0;
+  const bool endless = terminal && !arguments.has("--count");
+  const std::uint32_t count = arguments.has("--count") ? arguments.number("--count") : 1;
+  const Duration interval =
+      arguments.has("--interval") ? arguments.duration("--interval") : std::chrono::seconds{1};
+  v1::StatsRequest request;
+  request.set_service(arguments.text("--service"));
+  if (arguments.has("--top")) request.set_top(arguments.number("--top"));
+
+  catch_interrupts();
+  for (std::uint32_t shown = 1;; ++shown) {
+    const auto reply = invocation.client.call<v1::StatsReply>("Stats", request);
+    if (interrupted()) return Exit::ok;
+    show(invocation, reply,
+         [&](const auto&) { return terminal ? top_screen(reply) : render_top(reply, SIZE_MAX); });
+    if (!endless && shown >= count) return Exit::ok;
+    for (const Instant next = Clock::now() + interval; Clock::now() < next && !interrupted();) {
+      std::this_thread::sleep_for(std::chrono::milliseconds{20});
+    }
+  }
+}
+
+std::string render_report(const v1::ReportReply& reply) {
+  const std::string head = line(fmt::format(
+      "since {}, {} packets passed and {} {} refused", control::format_time(reply.since()),
+      grouped(reply.passed()), grouped(reply.dropped()), reply.enforce() ? "were" : "would have been"));
+  Table banned{{reply.enforce() ? "BANNED" : "WOULD BE BANNED", "AT", "WHY"}};
+  for (const v1::Standing& ban : reply.banned()) {
+    banned.add({ban.prefix(), control::format_time(ban.since()), control::describe_excess(ban)});
+  }
+  Table rates{{"A CLIENT IN ONE WINDOW", ">WINDOWS", ">P50", ">P90", ">P99", ">P99.9", ">MOST"}};
+  for (const v1::Percentiles& one : reply.client_rates()) {
+    rates.add({one.unit(), grouped(one.windows()), grouped(one.p50()), grouped(one.p90()), grouped(one.p99()),
+               grouped(one.p999()), grouped(one.max())});
+  }
+  return sections({head, reason_table(reply.reasons()).text(), offender_table(reply.offenders()).text(),
+                   banned.text(), rates.text()});
+}
+
+Exit report(const Invocation& invocation) {
+  v1::ReportRequest request;
+  if (invocation.arguments.has("--top")) request.set_top(invocation.arguments.number("--top"));
+  return show(invocation, invocation.client.call<v1::ReportReply>("Report", request), render_report);
+}
+
+Exit status(const Invocation& invocation) {
+  const auto reply = invocation.client.call<v1::StatusReply>("Status", v1::StatusRequest{});
+  show(invocation, reply, render_status);
+  return reply.healthy() ? Exit::ok : Exit::failed;
+}
+
+}  // namespace
+
+std::vector<Command> report_commands() {
+  const Parameter offenders{"--top", "N", "So many offenders, 1,000 at most"};
+  return {
+      {"status",
+       "Show the mode, the lists' sizes, the services and the ports",
+       {"status", "--json status"},
+       {},
+       status},
+      {"top",
+       "Watch traffic, offenders and load live",
+       {"top", "--json top --count 10"},
+       {{"--service", "NAME", "Only this service's traffic"},
+        offenders,
+        {"--interval", "TIME", "Between screens: 1s by default"},
+        {"--count", "N", "So many screens: by default one, or on a terminal until interrupted"}},
+       top},
+      {"report",
+       "Show who was refused, or in observe mode would be, and the rates to choose limits by",
+       {"report --top 100"},
+       {offenders},
+       report},
+  };
+}
+
+}  // namespace seawall::ctl

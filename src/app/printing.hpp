@@ -1,0 +1,29 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace seawall::app {
+
+// "1 packet", "2 packets".
+inline std::string counted(std::uint64_t count, std::string_view one, std::string_view many = {}) {
+  if (count == 1) return fmt::format("1 {}", one);
+  return many.empty() ? fmt::format("{} {}s", count, one) : fmt::format("{} {}", count, many);
+}
+
+inline double in_seconds(std::chrono::duration<double> duration) {
+  return duration.count();
+}
+
+inline void print_warnings(const std::vector<std::string>& warnings) {
+  std::fflush(stdout);  // Keeps the order when both streams go to one place.
+  for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
+}
+
+}  // namespace seawall::app

@@ -1,0 +1,72 @@
+#include <CLI/CLI.hpp>
+
+#include "command_line.hpp"
+#include "commands.hpp"
+
+namespace seawall::app {
+namespace {
+
+CLI::App& add_command(CLI::App& program, const std::string& name, const std::string& summary,
+                      std::string& config) {
+  CLI::App& command = *program.add_subcommand(name, summary);
+  command.add_option("-c,--config", config, "The config file")->required()->type_name("FILE");
+  return command;
+}
+
+void add_replay_options(CLI::App& command, ReplayOptions& options) {
+  command.add_option("capture", options.capture, "A pcap or pcapng file, gzipped or not")
+      ->required()
+      ->type_name("FILE");
+  command.add_option("--passed", options.passed, "Write the frames that pass, unchanged")
+      ->type_name("OUT.pcap");
+  command.add_option("--replies", options.replies, "Write what Seawall would have sent")
+      ->type_name("OUT.pcap");
+  command.add_flag("--json", options.json, "Print the report as JSON");
+}
+
+int seawalld(int argc, char** argv) {
+  CLI::App program{"Seawall sits in the wire in front of web servers and absorbs floods.", "seawalld"};
+  program.require_subcommand(1);
+  program.footer(R"(Examples:
+  seawalld check -c seawall.toml
+  seawalld doctor -c seawall.toml
+  seawalld replay -c seawall.toml traffic.pcap
+  seawalld run -c seawall.toml
+
+Exit status: 0 on success, 1 on failure, 2 for a wrong command line.)");
+  std::string config;
+
+  add_command(program, "run", "Forward and filter until SIGINT or SIGTERM; SIGHUP reloads", config)
+      .callback([&] { run(config); });
+  add_command(program, "check", "Read a config and its lists, and show what would be in force", config)
+      .callback([&] { check(config); });
+  add_command(program, "withdraw-routes", "Take the null routes of a dead daemon out of GoBGP", config)
+      .callback([&] { withdraw_routes(config); });
+
+  std::string wire = "auto";
+  add_command(program, "wire", "Bypass or shut the wire while no daemon runs", config)
+      .callback([&] { set_wire(config, wire); })
+      ->add_option("state", wire, "auto, the default, does what a failure would")
+      ->check(CLI::IsMember({"auto", "bypass", "shut"}));
+
+  std::string root = "/";
+  CLI::App& examine = add_command(program, "doctor", "Check this machine, and say what to mend", config);
+  examine.callback([&] { doctor(config, root); })->get_option("--config")->required(false);
+  examine.add_option("--root", root, "Read /proc and /sys under this directory")
+      ->check(CLI::ExistingDirectory);
+
+  ReplayOptions replay_options;
+  add_replay_options(
+      *add_command(program, "replay", "Show who would have been refused in a capture, and why", config)
+           .callback([&] { replay(config, replay_options); }),
+      replay_options);
+
+  return run_program(program, argc, argv);
+}
+
+}  // namespace
+}  // namespace seawall::app
+
+int main(int argc, char** argv) {
+  return seawall::app::report_failure("seawalld", [&] { return seawall::app::seawalld(argc, argv); });
+}

@@ -1,0 +1,58 @@
+import re
+import subprocess
+import tomllib
+
+import pytest
+
+from lab import ROOT
+
+CHECK = ("seawalld", "check", "-c", "seawall.toml")
+
+
+def test_shows_effective_limits_and_entries_read(run, configure, tmp_path):
+    (tmp_path / "drop.csv").write_text("from,to\n192.0.2.5,192.0.2.9\n", encoding="utf-16")
+    configure('lists.block_files = ["drop.csv"]\nlimits.requests.client = "10/m"')
+    result = run(*CHECK)
+    assert re.search(r"requests +client 10/m +subnet 20000/s", result.stdout)
+    assert "drop.csv: 1 entry, as 3 prefixes" in result.stdout
+    assert "drop.csv:1: skipped as a title or header" in result.stderr
+
+
+def test_a_mistake_fails_with_its_place(run, configure):
+    configure("\n\nenfroce = true")
+    result = run(*CHECK, status=1)
+    assert result.stderr == 'seawalld: seawall.toml:3: enfroce: unknown key; did you mean "enforce"?\n'
+    assert not result.stdout
+
+
+@pytest.mark.parametrize("file, cause", [("absent.toml", "No such file"), (".", "Is a directory")])
+def test_an_unreadable_config_fails(run, file, cause):
+    assert cause in run("seawalld", "check", "-c", file, status=1).stderr
+
+
+@pytest.mark.parametrize("line", ["a." * 200_000 + "a = 1", "x = { y = 1, " + "a." * 200_000 + "a = 1 }",
+                                  '"#".' + "a." * 200_000 + "a = 1", "a = " + "[" * 200_000],
+                         ids=["dotted", "inline", "quoted", "arrays"])
+def test_deep_nesting_is_refused(run, configure, line):
+    configure(line)
+    assert "seawall.toml:1: " in run(*CHECK, status=1).stderr
+
+
+def test_the_command_line(run):
+    assert re.fullmatch(r"seawalld \d+\.\d+\.\d+\n", run("seawalld", "--version").stdout)
+    assert "--passed" in run("seawalld", "replay", "--help").stdout
+    assert "--config" in run("seawalld", "check", status=2).stderr
+
+
+def test_the_example_observes_and_its_commented_settings_are_valid(run, tmp_path):
+    example = ROOT / "deploy/seawall.toml"
+    assert tomllib.loads(example.read_text())["enforce"] is False
+    assert not run("seawalld", "check", "-c", example).stderr
+
+    settings = re.sub(r"(?m)^#(?=\S)", "", example.read_text())
+    (tmp_path / "seawall.toml").write_text(settings.replace("/usr/local/sbin/switch-relay", "/bin/true"))
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+                    "-nodes", "-subj", "/CN=site.test", "-keyout", "www.key", "-out", "www.pem"],
+                   cwd=tmp_path, check=True)
+    (tmp_path / "drop.txt").write_text("198.51.100.0/24\n")
+    assert "drop.txt: 1 entry" in run(*CHECK).stdout
