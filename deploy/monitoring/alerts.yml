@@ -1,0 +1,102 @@
+groups:
+  - name: seawall
+    rules:
+      - alert: SeawallDown
+        expr: up{job="seawall"} == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "Seawall on {{ $labels.instance }} does not answer"
+          description: "Check the daemon, and whether traffic still reaches the origin."
+
+      - alert: SeawallLcoreStuck
+        expr: seawall_lcore_healthy == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.lcore }} on {{ $labels.instance }} makes no progress"
+          description: "Its share of the clients is cut off. Restart the daemon."
+
+      - alert: SeawallLinkDown
+        expr: seawall_port_link_up == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.port }} port of {{ $labels.instance }} has no link"
+          description: "Check the cable and the device at its other end."
+
+      - alert: SeawallServiceUnderAttack
+        expr: avg_over_time(seawall_service_under_attack[2m]) > 0.5
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} on {{ $labels.instance }} is under attack"
+          description: "See who and how with `seawallctl top`."
+
+      - alert: SeawallMissingPackets
+        expr: rate(seawall_port_missed_packets_total[2m]) > 0.001 * rate(seawall_port_received_packets_total[2m])
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.port }} port of {{ $labels.instance }} loses packets unseen"
+          description: "Good and bad packets are lost alike. Add workers."
+
+      - alert: SeawallLcoreBusy
+        expr: rate(seawall_lcore_busy_seconds_total[2m]) > 0.85
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.lcore }} on {{ $labels.instance }} is nearly out of time"
+          description: "Add workers or slow paths before packets are missed."
+
+      - alert: SeawallTableFull
+        expr: sum by (instance, table) (rate(seawall_table_refusals_total[2m])) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.table }} table of {{ $labels.instance }} turns entries away"
+          description: "Raise its size under [tables], and restart."
+
+      - alert: SeawallStateNotStored
+        expr: increase(seawall_state_write_failures_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its state"
+          description: "Changes are refused until state_dir has room. Forwarding goes on."
+
+      - alert: SeawallRestarted
+        expr: increase(seawall_restarts_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The data plane of {{ $labels.instance }} failed and was restarted"
+          description: "`seawallctl status` says why."
+
+      - alert: SeawallBypassed
+        expr: seawall_bypassed == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is still bypassed"
+          description: "Nothing is filtered until `seawallctl bypass off`."
+
+      - alert: SeawallStateDamaged
+        expr: seawall_state_damaged == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} found its stored state damaged"
+          description: "Some bans or allowlist entries may be gone. See `seawallctl status`."
+
+      - alert: SeawallRedisLost
+        expr: rate(seawall_redis_failures_total[1m]) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot count in Redis"
+          description: "Its fleet rules have fallen back. The log gives the cause."
+
+      - alert: SeawallReloadRefused
+        expr: increase(seawall_events_total{kind="reload_refused"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused a new config"
+          description: "The old one is in force. `seawallctl events` gives the cause."

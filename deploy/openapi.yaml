@@ -1,0 +1,940 @@
+openapi: 3.1.0
+info:
+  title: Seawall admin API
+  version: "1"
+  description: >
+    A request that gets a 4xx or a 507 has changed nothing. A change that gets a 200 is on disk.
+    A body is at most 4 MiB, and nested at most 8 deep.
+servers:
+  - url: http://127.0.0.1:9470
+security:
+  - token: []
+
+paths:
+  /edge/blocklist:
+    get:
+      summary: A page of the blocklist, automatic bans included
+      parameters:
+        - $ref: "#/components/parameters/service"
+        - $ref: "#/components/parameters/source"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/ListReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+    post:
+      summary: Block addresses
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/AddRequest"}}}
+      responses:
+        "200":
+          description: In force on every worker
+          content: {application/json: {schema: {$ref: "#/components/schemas/AddReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "507": {$ref: "#/components/responses/NotStored"}
+    delete:
+      summary: Unblock addresses, lift their automatic bans and clear their strikes
+      parameters:
+        - $ref: "#/components/parameters/ips"
+        - $ref: "#/components/parameters/service"
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/RemoveRequest"}}}
+      responses:
+        "200":
+          description: In force on every worker
+          content: {application/json: {schema: {$ref: "#/components/schemas/RemoveReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "507": {$ref: "#/components/responses/NotStored"}
+  /edge/allowlist:
+    get:
+      summary: A page of the allowlist
+      parameters:
+        - $ref: "#/components/parameters/service"
+        - $ref: "#/components/parameters/source"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/ListReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+    post:
+      summary: Exempt addresses from every limit, ban and block
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/AddRequest"}}}
+      responses:
+        "200":
+          description: In force on every worker
+          content: {application/json: {schema: {$ref: "#/components/schemas/AddReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "507": {$ref: "#/components/responses/NotStored"}
+    delete:
+      summary: Take addresses off the allowlist
+      parameters:
+        - $ref: "#/components/parameters/ips"
+        - $ref: "#/components/parameters/service"
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/RemoveRequest"}}}
+      responses:
+        "200":
+          description: In force on every worker
+          content: {application/json: {schema: {$ref: "#/components/schemas/RemoveReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "507": {$ref: "#/components/responses/NotStored"}
+  /edge/challenge:
+    get:
+      summary: The paths and the services on which clients are challenged
+      parameters:
+        - $ref: "#/components/parameters/service"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/ChallengesReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+    post:
+      summary: Challenge the unverified clients that ask for some paths on cleartext ports
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ChallengeRequest"}}}
+      responses:
+        "200":
+          description: In force on every worker
+          content: {application/json: {schema: {$ref: "#/components/schemas/ChallengeReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/TooManyChallenges"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "507": {$ref: "#/components/responses/NotStored"}
+    delete:
+      summary: End the challenge for a path
+      parameters:
+        - $ref: "#/components/parameters/path_prefix"
+        - $ref: "#/components/parameters/service"
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/UnchallengeRequest"}}}
+      responses:
+        "200":
+          description: In force on every worker
+          content: {application/json: {schema: {$ref: "#/components/schemas/UnchallengeReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "507": {$ref: "#/components/responses/NotStored"}
+  /edge/mode:
+    post:
+      summary: Set the mode of the node or of a service
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ModeRequest"}}}
+      responses:
+        "200":
+          description: In force on every worker
+          content: {application/json: {schema: {$ref: "#/components/schemas/ModeReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "507": {$ref: "#/components/responses/NotStored"}
+  /edge/bypass:
+    post:
+      summary: Pass everything unread, also across restarts, or filter again
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/BypassRequest"}}}
+      responses:
+        "200":
+          description: Stored and in force
+          content: {application/json: {schema: {$ref: "#/components/schemas/BypassReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "507": {$ref: "#/components/responses/NotStored"}
+  /edge/stats:
+    get:
+      summary: Rates over the last second, and the top offenders
+      parameters:
+        - $ref: "#/components/parameters/service"
+        - $ref: "#/components/parameters/top"
+        - $ref: "#/components/parameters/history"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/StatsReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+  /edge/status:
+    get:
+      summary: The mode, the lists' sizes, the services and the ports
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/StatusReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+  /edge/explain:
+    get:
+      summary: Whether an address is refused, why, by whom and until when
+      parameters:
+        - $ref: "#/components/parameters/ip"
+        - $ref: "#/components/parameters/service"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/ExplainReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+  /edge/report:
+    get:
+      summary: Who was refused or would have been, and client rate percentiles
+      parameters:
+        - $ref: "#/components/parameters/top"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/ReportReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+  /edge/reload:
+    post:
+      summary: Apply the config file whole, or keep the old one
+      responses:
+        "200":
+          description: In force on every worker
+          content: {application/json: {schema: {$ref: "#/components/schemas/ReloadReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/Refused"}
+  /edge/rate:
+    get:
+      summary: An entry's rate, in whole requests a second
+      parameters:
+        - $ref: "#/components/parameters/counter"
+        - $ref: "#/components/parameters/entry"
+        - $ref: "#/components/parameters/window"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/RateReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/NoName"}
+  /edge/rate/count:
+    get:
+      summary: An entry's count
+      parameters:
+        - $ref: "#/components/parameters/counter"
+        - $ref: "#/components/parameters/entry"
+        - $ref: "#/components/parameters/duration"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/CountReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/NoName"}
+  /edge/rate/increment:
+    post:
+      summary: Add to an entry's count
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/IncrementRequest"}}}
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/QuotaDone"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/NoName"}
+  /edge/rate/check:
+    post:
+      summary: Increment, box the entry if its rate is over a limit, and tell whether it is in the box
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/CheckRequest"}}}
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/CheckReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/NoName"}
+  /edge/box:
+    get:
+      summary: Whether an entry is in a penalty box
+      parameters:
+        - $ref: "#/components/parameters/box"
+        - $ref: "#/components/parameters/entry"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/BoxHasReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/NoName"}
+    post:
+      summary: Put an entry into a penalty box
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/BoxAddRequest"}}}
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/QuotaDone"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/NoName"}
+    delete:
+      summary: Take an entry out of a penalty box
+      parameters:
+        - $ref: "#/components/parameters/box"
+        - $ref: "#/components/parameters/entry"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/BoxRemoveReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/NoName"}
+  /edge/check:
+    get:
+      summary: Apply the rules to a request that a proxy has, whose other headers come along
+      security:
+        - proxy_token: []
+      parameters:
+        - $ref: "#/components/parameters/service"
+        - $ref: "#/components/parameters/original_uri"
+        - $ref: "#/components/parameters/original_method"
+        - $ref: "#/components/parameters/real_ip"
+        - name: status
+          in: query
+          description: Give every refusal this status and no body
+          schema: {type: integer, minimum: 400, maximum: 599}
+          example: 403
+      responses:
+        "204": {description: "The request may go on, after any delay"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "429": {$ref: "#/components/responses/ForTheClient"}
+        default: {$ref: "#/components/responses/ForTheClient"}
+  /edge/answer:
+    get:
+      summary: The client's response for a verdict of /edge/check. It counts nothing.
+      security:
+        - proxy_token: []
+      parameters:
+        - $ref: "#/components/parameters/service"
+        - $ref: "#/components/parameters/original_uri"
+        - $ref: "#/components/parameters/original_method"
+        - $ref: "#/components/parameters/real_ip"
+        - {name: X-Seawall-Verdict, in: header, required: true, schema: {type: string}, example: challenge}
+      responses:
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        default: {$ref: "#/components/responses/ForTheClient"}
+  /healthz:
+    get:
+      summary: Whether every lcore makes progress
+      security: []
+      responses:
+        "200": {description: Done, content: {text/plain: {}}}
+        "503": {description: An lcore is stuck, content: {text/plain: {}}}
+  /metrics:
+    get:
+      summary: Prometheus metrics
+      security: []
+      responses:
+        "200": {description: Done, content: {text/plain: {}}}
+  /:
+    get:
+      summary: The status page
+      security: []
+      responses:
+        "200": {description: Done, content: {text/html: {}}}
+
+components:
+  securitySchemes:
+    token:
+      type: http
+      scheme: bearer
+      description: The content of admin.token in state_dir, or for GET that of readonly.token.
+        That of check.token can also change rate counters and penalty boxes.
+    proxy_token:
+      type: apiKey
+      in: header
+      name: X-Seawall-Token
+      description: The content of check.token or admin.token in state_dir
+
+  parameters:
+    counter: {name: counter, in: query, required: true, schema: {$ref: "#/components/schemas/Name"}, example: logins}
+    box: {name: box, in: query, required: true, schema: {$ref: "#/components/schemas/Name"}, example: abusers}
+    entry: {name: entry, in: query, required: true, schema: {$ref: "#/components/schemas/QuotaEntry"}, example: alice}
+    window: {name: window, in: query, required: true, schema: {$ref: "#/components/schemas/Window"}, example: 10}
+    duration: {name: duration, in: query, required: true, schema: {enum: [10, 20, 30, 40, 50, 60]}, example: 60}
+    original_uri: {name: X-Original-URI, in: header, required: true, schema: {type: string}, example: "/api/a?b=c"}
+    original_method: {name: X-Original-Method, in: header, schema: {type: string, default: GET}, example: POST}
+    real_ip: {name: X-Real-IP, in: header, required: true, schema: {type: string}, example: 203.0.113.7}
+    service: {name: service, in: query, schema: {type: string}, example: www}
+    source: {name: source, in: query, schema: {enum: [operator, automatic, config]}, example: operator}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100000}, example: 1000}
+    top: {name: top, in: query, schema: {type: integer, minimum: 1, maximum: 1000}, example: 10}
+    ip: {name: ip, in: query, required: true, schema: {type: string}, example: 203.0.113.7}
+    path_prefix: {name: path_prefix, in: query, schema: {type: string}, example: /api/}
+    after:
+      name: after
+      in: query
+      description: The `next` of the page before
+      schema: {type: string}
+      example: 192.0.2.0/24
+    history:
+      name: history
+      in: query
+      description: Seconds of past rates
+      schema: {type: integer, minimum: 0, maximum: 300}
+      example: 60
+    ips:
+      name: ips
+      in: query
+      description: In place of a body
+      explode: false
+      schema: {type: array, items: {type: string}}
+      example: [198.51.100.5]
+
+  responses:
+    NoName:
+      description: Every name of a counter, or of a box, is in use
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    ForTheClient:
+      description: A 429, a challenge, the redirect that ends one, or a rule's own response
+      headers:
+        X-Seawall-Verdict: {description: "From /edge/check, for /edge/answer", schema: {type: string}}
+        Retry-After: {schema: {type: integer}}
+        RateLimit: {schema: {type: string}}
+        RateLimit-Policy: {schema: {type: string}}
+    Invalid:
+      description: A field is wrong, or the change needs `force`
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    NoToken:
+      description: The token is missing or unknown
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Forbidden:
+      description: The token is read-only, or the listener is off loopback without TLS
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Refused:
+      description: The config cannot be applied, and the old one stays
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    TooManyChallenges:
+      description: 1,000 paths are challenged already
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    TooLarge:
+      description: The body is larger than 4 MiB
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    NotStored:
+      description: The change could not be stored, and was not made
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+
+  schemas:
+    ModeRequest:
+      type: object
+      additionalProperties: false
+      required: [mode]
+      properties:
+        mode: {enum: [fail-open, fail-closed, config], description: "`config` goes back to the config file"}
+        service: {type: string, description: By default the node}
+        comment: {type: string, maxLength: 500}
+      examples:
+        - {mode: fail-open, service: www, comment: the flood is over}
+    AddRequest:
+      type: object
+      additionalProperties: false
+      required: [ips]
+      properties:
+        ips: {type: array, minItems: 1, items: {type: string}, description: Addresses and prefixes}
+        ttl: {type: integer, minimum: 1, maximum: 315360000, description: "Seconds; by default no expiry"}
+        service: {type: string, description: By default every service}
+        comment: {type: string, maxLength: 500}
+        force: {type: boolean, description: "For a very wide prefix, or to block a protected address"}
+      examples:
+        - {ips: [203.0.113.0/24, 198.51.100.5], ttl: 3600, service: www, comment: ticket 812, force: false}
+    RemoveRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        ips: {type: array, minItems: 1, items: {type: string}}
+        service: {type: string, description: By default the entries of every service}
+        comment: {type: string, maxLength: 500}
+      examples:
+        - {ips: [203.0.113.7], service: www, comment: a customer}
+    ChallengeRequest:
+      type: object
+      additionalProperties: false
+      required: [path_prefix]
+      properties:
+        path_prefix: {type: string, maxLength: 1024, description: "`/api/` and `/api/*` are the same"}
+        ttl: {type: integer, minimum: 1, maximum: 315360000, description: "Seconds; by default no expiry"}
+        service: {type: string, description: By default every service}
+        comment: {type: string, maxLength: 500}
+      examples:
+        - {path_prefix: /api/*, ttl: 3600, service: www, comment: scrapers}
+    UnchallengeRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        path_prefix: {type: string}
+        service: {type: string, description: By default the challenges of every service}
+        comment: {type: string, maxLength: 500}
+      examples:
+        - {path_prefix: /api/*, service: www, comment: they have gone}
+    PathChallenge:
+      type: object
+      additionalProperties: false
+      required: [path_prefix, service, actor, comment, since, expires]
+      properties:
+        path_prefix: {type: string}
+        service: {type: string}
+        actor: {type: string}
+        comment: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+        expires: {$ref: "#/components/schemas/Time"}
+    ChallengeReply:
+      type: object
+      additionalProperties: false
+      required: [added, challenge, warnings]
+      properties:
+        added: {type: boolean, description: False if it was already there for at least as long}
+        challenge: {oneOf: [{$ref: "#/components/schemas/PathChallenge"}, {type: "null"}]}
+        warnings: {type: array, items: {type: string}, description: Names the TLS ports that are not covered}
+    UnchallengeReply:
+      type: object
+      additionalProperties: false
+      required: [removed, remaining, warnings]
+      properties:
+        removed: {type: integer}
+        remaining: {type: array, items: {$ref: "#/components/schemas/PathChallenge"}}
+        warnings: {type: array, items: {type: string}}
+    ChallengesReply:
+      type: object
+      additionalProperties: false
+      required: [challenges, fail_closed, over_budget]
+      properties:
+        challenges: {type: array, items: {$ref: "#/components/schemas/PathChallenge"}}
+        fail_closed: {type: array, items: {type: string}, description: Services challenged on every path}
+        over_budget: {type: array, items: {type: string}, description: Services challenged on every path}
+    Error:
+      type: object
+      additionalProperties: false
+      required: [error, field]
+      properties:
+        error: {type: string}
+        field: {type: string, description: Empty when no one field is at fault}
+    Time: {type: [string, "null"], format: date-time}
+    StatsReply:
+      type: object
+      additionalProperties: false
+      required: [pass_rate, block_rate, top_offenders, offered_rate, request_rate, passed, dropped, enforce,
+                 mode, reasons, services, lcores, tables, ports, history, warnings]
+      properties:
+        pass_rate: {type: number, description: "Packets from outside that passed, a second"}
+        block_rate: {type: number, description: "Packets from outside that were refused, a second"}
+        top_offenders: {type: array, items: {$ref: "#/components/schemas/Offender"}}
+        offered_rate: {type: number}
+        request_rate: {type: number}
+        passed: {type: integer}
+        dropped: {type: integer}
+        enforce: {type: boolean}
+        mode: {type: string}
+        reasons: {type: array, items: {$ref: "#/components/schemas/ReasonCount"}}
+        services: {type: array, items: {$ref: "#/components/schemas/ServiceTraffic"}}
+        lcores: {type: array, items: {$ref: "#/components/schemas/Lcore"}}
+        tables: {type: array, items: {$ref: "#/components/schemas/Table"}}
+        ports: {type: array, items: {$ref: "#/components/schemas/Port"}}
+        history: {type: array, items: {$ref: "#/components/schemas/RatePoint"}}
+        warnings: {type: array, items: {type: string}}
+    StatusReply:
+      type: object
+      additionalProperties: false
+      required: [pid, version, started, healthy, enforce, mode, mode_set_by, workers, passed, dropped,
+                 blocklist, allowlist, bans, services, ports, warnings, bypass, on_failure, restarts,
+                 last_failure]
+      properties:
+        pid: {type: integer}
+        bypass: {type: boolean}
+        on_failure: {enum: [bypass, shut]}
+        restarts: {type: integer}
+        last_failure: {type: string}
+        version: {type: string}
+        started: {$ref: "#/components/schemas/Time"}
+        healthy: {type: boolean}
+        enforce: {type: boolean}
+        mode: {type: string}
+        mode_set_by: {type: string}
+        workers: {type: integer}
+        passed: {type: integer}
+        dropped: {type: integer}
+        blocklist: {type: integer}
+        allowlist: {type: integer}
+        bans: {type: integer}
+        services: {type: array, items: {$ref: "#/components/schemas/Service"}}
+        ports: {type: array, items: {$ref: "#/components/schemas/Port"}}
+        warnings: {type: array, items: {type: string}}
+    BypassRequest:
+      type: object
+      additionalProperties: false
+      required: ["on"]
+      properties:
+        "on": {type: boolean}
+        comment: {type: string}
+      examples: [{"on": false, comment: maintenance is over}]
+    BypassReply:
+      type: object
+      additionalProperties: false
+      required: ["on", previous]
+      properties:
+        "on": {type: boolean}
+        previous: {type: boolean}
+    ModeReply:
+      type: object
+      additionalProperties: false
+      required: [mode, previous, service, warnings]
+      properties:
+        mode: {type: string}
+        previous: {type: string}
+        service: {type: string}
+        warnings: {type: array, items: {type: string}}
+    AddReply:
+      type: object
+      additionalProperties: false
+      required: [added, unchanged, expires, warnings]
+      properties:
+        added: {type: integer}
+        unchanged: {type: integer}
+        expires: {$ref: "#/components/schemas/Time"}
+        warnings: {type: array, items: {type: string}}
+    RemoveReply:
+      type: object
+      additionalProperties: false
+      required: [removed, bans_lifted, remaining, warnings]
+      properties:
+        removed: {type: integer}
+        bans_lifted: {type: integer}
+        remaining: {type: array, items: {$ref: "#/components/schemas/Entry"}}
+        warnings: {type: array, items: {type: string}}
+    ListReply:
+      type: object
+      additionalProperties: false
+      required: [entries, total, next]
+      properties:
+        entries: {type: array, items: {$ref: "#/components/schemas/Entry"}}
+        total: {type: integer}
+        next: {type: string}
+    ExplainReply:
+      type: object
+      additionalProperties: false
+      required: [ip, rung, reason, summary, enforce, entries, client, subnet, usage, history, challenge]
+      properties:
+        ip: {type: string}
+        rung: {type: string}
+        reason: {type: string}
+        summary: {type: string}
+        enforce: {type: boolean}
+        entries: {type: array, items: {$ref: "#/components/schemas/Entry"}}
+        client: {oneOf: [{$ref: "#/components/schemas/Standing"}, {type: "null"}]}
+        subnet: {oneOf: [{$ref: "#/components/schemas/Standing"}, {type: "null"}]}
+        challenge: {type: array, items: {type: string}, description: "Whether it has passed, where that matters"}
+        usage: {type: array, items: {$ref: "#/components/schemas/Usage"}}
+        history: {type: array, items: {$ref: "#/components/schemas/Event"}}
+    ReportReply:
+      type: object
+      additionalProperties: false
+      required: [enforce, since, passed, dropped, reasons, offenders, banned, client_rates]
+      properties:
+        enforce: {type: boolean}
+        since: {$ref: "#/components/schemas/Time"}
+        passed: {type: integer}
+        dropped: {type: integer}
+        reasons: {type: array, items: {$ref: "#/components/schemas/ReasonCount"}}
+        offenders: {type: array, items: {$ref: "#/components/schemas/Offender"}}
+        banned: {type: array, items: {$ref: "#/components/schemas/Standing"}}
+        client_rates: {type: array, items: {$ref: "#/components/schemas/Percentiles"}}
+    ReloadReply:
+      type: object
+      additionalProperties: false
+      required: [services, lists, warnings]
+      properties:
+        services: {type: integer}
+        lists: {type: array, items: {$ref: "#/components/schemas/ListSource"}}
+        warnings: {type: array, items: {type: string}}
+    Offender:
+      type: object
+      additionalProperties: false
+      required: [ip, service, reason, rate, total, last_seen]
+      properties:
+        ip: {type: string}
+        service: {type: string}
+        reason: {type: string}
+        rate: {type: integer}
+        total: {type: integer}
+        last_seen: {$ref: "#/components/schemas/Time"}
+    ReasonCount:
+      type: object
+      additionalProperties: false
+      required: [reason, outcome, rate, total]
+      properties:
+        reason: {type: string}
+        outcome: {type: string}
+        rate: {type: number}
+        total: {type: integer}
+    ServiceTraffic:
+      type: object
+      additionalProperties: false
+      required: [name, mode, under_attack, pass_rate, block_rate, request_rate, defences]
+      properties:
+        name: {type: string}
+        mode: {type: string}
+        under_attack: {type: boolean}
+        defences:
+          type: array
+          items: {type: string, enum: [requests, syns, stray]}
+        pass_rate: {type: number}
+        block_rate: {type: number}
+        request_rate: {type: number}
+    Lcore:
+      type: object
+      additionalProperties: false
+      required: [name, load, healthy]
+      properties:
+        name: {type: string}
+        load: {type: number}
+        healthy: {type: boolean}
+    Table:
+      type: object
+      additionalProperties: false
+      required: [name, used, capacity, fullest]
+      properties:
+        name: {type: string}
+        used: {type: integer}
+        capacity: {type: integer}
+        fullest: {type: number}
+    Port:
+      type: object
+      additionalProperties: false
+      required: [side, device, driver, link_up, speed_mbps, mtu, rx_queues, steered, received, sent, missed,
+                 errors]
+      properties:
+        side: {type: string}
+        device: {type: string}
+        driver: {type: string}
+        link_up: {type: boolean}
+        speed_mbps: {type: integer}
+        mtu: {type: integer}
+        rx_queues: {type: integer}
+        steered: {type: boolean}
+        received: {type: integer}
+        sent: {type: integer}
+        missed: {type: integer}
+        errors: {type: integer}
+    RatePoint:
+      type: object
+      additionalProperties: false
+      required: [time, pass_rate, block_rate]
+      properties:
+        time: {$ref: "#/components/schemas/Time"}
+        pass_rate: {type: number}
+        block_rate: {type: number}
+    Service:
+      type: object
+      additionalProperties: false
+      required: [name, mode, mode_set_by, addresses]
+      properties:
+        name: {type: string}
+        mode: {type: string}
+        mode_set_by: {type: string}
+        addresses: {type: array, items: {type: string}}
+    Entry:
+      type: object
+      additionalProperties: false
+      required: [prefix, list, source, service, actor, comment, since, expires]
+      properties:
+        prefix: {type: string}
+        list: {type: string}
+        source: {type: string}
+        service: {type: string}
+        actor: {type: string}
+        comment: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+        expires: {$ref: "#/components/schemas/Time"}
+    Standing:
+      type: object
+      additionalProperties: false
+      required: [prefix, scope, rung, strikes, bans, service, unit, limit, seen, since, until]
+      properties:
+        prefix: {type: string}
+        scope: {type: string}
+        rung: {type: string}
+        strikes: {type: integer}
+        bans: {type: integer}
+        service: {type: string}
+        unit: {type: string}
+        limit: {type: string}
+        seen: {type: integer}
+        since: {$ref: "#/components/schemas/Time"}
+        until: {$ref: "#/components/schemas/Time"}
+    Usage:
+      type: object
+      additionalProperties: false
+      required: [service, scope, unit, count, limit]
+      properties:
+        service: {type: string}
+        scope: {type: string}
+        unit: {type: string}
+        count: {type: integer}
+        limit: {type: string}
+    Event:
+      type: object
+      additionalProperties: false
+      required: [sequence, time, kind, actor, prefixes, count, service, comment, expires, mode, standing,
+                 path_prefix, observed, flood, peak]
+      properties:
+        sequence: {type: integer}
+        time: {$ref: "#/components/schemas/Time"}
+        kind: {type: string}
+        actor: {type: string}
+        prefixes: {type: array, items: {type: string}}
+        count: {type: integer}
+        service: {type: string}
+        comment: {type: string}
+        expires: {$ref: "#/components/schemas/Time"}
+        mode: {type: string}
+        standing: {oneOf: [{$ref: "#/components/schemas/Standing"}, {type: "null"}]}
+        observed: {type: boolean}
+        path_prefix: {type: string}
+        flood: {type: string}
+        peak: {type: integer}
+    Percentiles:
+      type: object
+      additionalProperties: false
+      required: [unit, windows, p50, p90, p99, p999, max]
+      properties:
+        unit: {type: string}
+        windows: {type: integer}
+        p50: {type: integer}
+        p90: {type: integer}
+        p99: {type: integer}
+        p999: {type: integer}
+        max: {type: integer}
+    ListSource:
+      type: object
+      additionalProperties: false
+      required: [list, source, entries]
+      properties:
+        list: {type: string}
+        source: {type: string}
+        entries: {type: integer}
+    Name: {type: string, minLength: 1, maxLength: 1024, description: "At most 1,024 bytes"}
+    QuotaEntry: {type: string, maxLength: 256, description: At most 256 bytes}
+    Delta: {type: integer, minimum: 0, maximum: 100000, default: 1}
+    Window: {enum: [1, 10, 60], description: Seconds}
+    Limit: {type: integer, minimum: 1, maximum: 70000000, description: Requests a second}
+    Ttl: {type: integer, minimum: 60, maximum: 3600, description: "Seconds, cut to whole minutes"}
+    QuotaDone: {type: object, additionalProperties: false}
+    IncrementRequest:
+      type: object
+      additionalProperties: false
+      required: [counter, entry]
+      properties:
+        counter: {$ref: "#/components/schemas/Name"}
+        entry: {$ref: "#/components/schemas/QuotaEntry"}
+        delta: {$ref: "#/components/schemas/Delta"}
+      examples: [{counter: logins, entry: alice, delta: 3}]
+    CheckRequest:
+      type: object
+      additionalProperties: false
+      required: [counter, entry, window, limit, box, ttl]
+      properties:
+        counter: {$ref: "#/components/schemas/Name"}
+        entry: {$ref: "#/components/schemas/QuotaEntry"}
+        delta: {$ref: "#/components/schemas/Delta"}
+        window: {$ref: "#/components/schemas/Window"}
+        limit: {$ref: "#/components/schemas/Limit"}
+        box: {$ref: "#/components/schemas/Name"}
+        ttl: {$ref: "#/components/schemas/Ttl"}
+        second_window: {$ref: "#/components/schemas/Window"}
+        second_limit: {$ref: "#/components/schemas/Limit"}
+        second_counter: {$ref: "#/components/schemas/Name"}
+        second_delta: {type: integer, minimum: 0, maximum: 100000}
+      examples: [{counter: logins, entry: alice, window: 10, limit: 5, box: abusers, ttl: 60}]
+    BoxAddRequest:
+      type: object
+      additionalProperties: false
+      required: [box, entry, ttl]
+      properties:
+        box: {$ref: "#/components/schemas/Name"}
+        entry: {$ref: "#/components/schemas/QuotaEntry"}
+        ttl: {$ref: "#/components/schemas/Ttl"}
+      examples: [{box: abusers, entry: alice, ttl: 600}]
+    RateReply:
+      type: object
+      additionalProperties: false
+      required: [rate]
+      properties:
+        rate: {type: integer}
+    CountReply:
+      type: object
+      additionalProperties: false
+      required: [count]
+      properties:
+        count: {type: integer}
+    CheckReply:
+      type: object
+      additionalProperties: false
+      required: [limited]
+      properties:
+        limited: {type: boolean}
+    BoxHasReply:
+      type: object
+      additionalProperties: false
+      required: [boxed]
+      properties:
+        boxed: {type: boolean}
+    BoxRemoveReply:
+      type: object
+      additionalProperties: false
+      required: [removed]
+      properties:
+        removed: {type: boolean}
