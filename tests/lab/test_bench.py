@@ -1,0 +1,64 @@
+"""The benchmarks run and check their verdicts. How fast they are is no test's business."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from benchmarks import plot, scaling, shield, xdp
+from benchmarks.catalogue import BENCHMARKS
+from lab import BUILD, ROOT
+
+
+@pytest.fixture(autouse=True)
+def may_load_xdp(require_lab):
+    require_lab("af_xdp")
+
+
+@pytest.mark.parametrize("name", [name for name, benchmark in BENCHMARKS.items() if benchmark.peers])
+def test_both_sides_are_measured(name):
+    result = subprocess.run([ROOT / "tools/bench", "--only", name, "--json", "--seconds=0.1", "--rounds=1"],
+                            capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    (measured,) = (report := json.loads(result.stdout)).values()
+    assert list(report) == [name]
+    assert measured["seawall"] > 0
+    assert measured["peer"] == max(measured["peers"].values()) > 0
+
+
+def test_the_shield_is_measured_beside_limit_req():
+    names = [shield.BASELINE, "nginx limit_req", "Seawall af_packet"]
+    measured = shield.measure(seconds=0.5, rounds=1, onset=0.5, flood_rate=1000, names=names)
+    assert all(name in shield.summary(measured) for name in names)
+    assert [measured["arms"][name]["flood_offered"] > 0 for name in names] == [False, True, True]
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="two workers need two CPUs")
+def test_two_workers_lose_count_of_nothing():
+    measured = scaling.measure(seconds=0.1, rounds=1)
+    assert [arm["handed_over"] > 0 for arm in measured.values()] == [False, False, True]
+    assert all(name in scaling.summary(measured) for name in scaling.ARMS)
+
+
+def test_the_plot_is_a_picture_that_follows_the_rates(tmp_path):
+    def picture(rate):
+        result = {"seawall": rate, "peer": 1e6, "ratio": 1, "peer_name": "a_peer"}
+        plot.draw({"botnet": result}, tmp_path / "plot.png")
+        return (tmp_path / "plot.png").read_bytes()
+    assert picture(1e7).startswith(b"\x89PNG")
+    assert picture(1e7) == picture(1e7) != picture(2e7)
+
+
+def test_a_hundredth_of_the_botnet_is_absorbed():
+    result = subprocess.run([BUILD / "seawall-bench", "absorb", "--sources", "1000"],
+                            capture_output=True, text=True, timeout=120, check=True)
+    figures = json.loads(result.stdout)
+    assert figures["attack_absorbed"] > 0.99
+    assert figures["legitimate_refused"] < 0.001
+
+
+def test_the_xdp_limiter_really_limits():
+    result = xdp.run_program("limiter", sources=1, seconds=0.05)
+    assert result["passed"] + result["dropped"] == result["packets"]
+    assert result["dropped"] > result["passed"]

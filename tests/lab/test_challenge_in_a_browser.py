@@ -1,0 +1,108 @@
+"""Chromium meets the challenge, on a service that is fail-closed."""
+
+import contextlib
+
+import pytest
+from selenium.common.exceptions import WebDriverException
+
+from challenge_support import with_certificate
+from lab import wait_until
+from lab.addresses import url_host
+from lab.browser import chromium
+
+SITE = '<!DOCTYPE html><title>The origin</title><img src="/a.svg"><img src="/b.svg"><img src="/c.svg">'
+IMAGE = '<svg xmlns="http://www.w3.org/2000/svg" width="40" height="40"><circle r="30"/></svg>'
+BLOCKED = 2
+
+
+@pytest.fixture(scope="module")
+def nginx(lab):
+    nginx = lab.start_nginx(
+        http="types { text/html html; image/svg+xml svg; }",
+        server='location /form { default_type text/plain; return 200 "$content_length"; }')
+    (nginx.root / "index.html").write_text(SITE)
+    for name in "abc":
+        (nginx.root / f"{name}.svg").write_text(IMAGE)
+    return nginx
+
+
+@pytest.fixture(scope="module")
+def daemon(lab, nginx):
+    settings = '[challenge]\ndifficulty = 16\ncontact = "help@site.test"\n'
+    with lab.start_daemon(settings + with_certificate(nginx, 'mode = "fail-closed"'), workers=2) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def browse(daemon, tmp_path):
+    """browse(client) gives a new browser at that address, to which site.test is the origin."""
+    with contextlib.ExitStack() as browsers:
+        def start(client, preferences=None):
+            client.become_default()
+            return browsers.enter_context(chromium(
+                client.host, tmp_path, "--ignore-certificate-errors", "--disable-features=HttpsUpgrades",
+                f"--host-resolver-rules=MAP site.test {url_host(client.origin)}, MAP * ~NOTFOUND",
+                preferences=preferences))
+        yield start
+
+
+def wait_for(browser, expression):
+    def holds():
+        with contextlib.suppress(WebDriverException):  # The page may be on its way out.
+            return browser.execute_script(f"return {expression}")
+    wait_until(holds, expression, timeout=30)
+
+
+def wait_for_text(browser, text):
+    wait_for(browser, f"document.body.innerText.includes({text!r})")
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_browser_passes_unaided_and_lands_on_its_page(lab, nginx, daemon, browse, scheme, version):
+    client = lab.new_client(version)
+    url = f"{scheme}://site.test/s?a=1&b=x%26y#part"
+    solved = daemon.metric("seawall_challenges_solved_total")
+    browser = browse(client)
+    browser.get(url)
+    wait_for(browser, "[...document.images].filter(image => image.naturalWidth == 40).length == 3")
+
+    assert (browser.title, browser.current_url) == ("The origin", url)
+    assert daemon.metric("seawall_challenges_solved_total") > solved
+    assert nginx.requests(client.address)[0].path == "/s?a=1&b=x%26y"
+    assert [(cookie["secure"], cookie["httpOnly"]) for cookie in browser.get_cookies()
+            if cookie["name"] == "seawall_pass"] == [(False, True)]
+
+
+def test_a_form_is_sent_again_only_when_asked_and_as_it_was(nginx, browse, client):
+    browser = browse(client)
+    browser.get('data:text/html,<form method=post action="http://site.test/form"><input name=a value=123>')
+    browser.execute_script("document.forms[0].submit()")
+    wait_for_text(browser, "your form has not been sent")
+    assert nginx.requests(client.address) == []
+
+    browser.find_element("tag name", "button").click()
+    wait_for(browser, "document.body.innerText == '5'")
+    assert nginx.requests(client.address)[0].method == "POST"
+
+
+def test_a_browser_that_cannot_pass_is_told_why_and_does_not_loop(nginx, daemon, browse, client):
+    browser = browse(client, {"profile.content_settings.exceptions.cookies": {
+        "https://site.test,*": {"setting": BLOCKED}}})
+    served = daemon.metric("seawall_challenges_served_total")
+    browser.get("https://site.test/")
+    wait_for_text(browser, "This check needs cookies")
+
+    browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": True})
+    browser.get("http://site.test/")
+    text = browser.find_element("tag name", "body").text
+    assert "needs JavaScript" in text and "help@site.test" in text
+    assert daemon.metric("seawall_challenges_served_total") == served + 2
+
+    # As if something on the way removed the answer.
+    browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": False})
+    browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": """
+        Object.defineProperty(document, "cookie", {get: () => "seawall_test=1", set() {}})"""})
+    browser.get("http://site.test/")
+    wait_for_text(browser, "keeps starting over")
+    assert daemon.metric("seawall_challenges_served_total") == served + 6
+    assert nginx.requests(client.address) == []

@@ -1,0 +1,35 @@
+"""tools/soak for a few seconds, and the judgements that a healthy daemon never fails."""
+
+import subprocess
+from collections import Counter
+
+from lab import ROOT
+from lab.daemon import Metrics
+from soaking import findings
+from soaking.findings import HISTORY, MIB, Sample
+
+
+def test_a_short_soak_does_every_kind_of_work_and_its_books_balance(require_lab):
+    require_lab()
+    result = subprocess.run([ROOT / "tools/soak", "--seconds", "3"], capture_output=True, text=True,
+                            timeout=300)
+    checks = result.stdout.partition("\n\n")[2].splitlines()
+    assert len(checks) == 12, result.stdout + result.stderr
+    # Memory swings by more than its slack between two readings, so only a long run can judge it.
+    assert [check for check in checks if check.split()[0] != "ok" and check.split()[1] != "memory"] == []
+    assert (result.returncode == 0) == all(check.startswith("ok ") for check in checks)
+
+
+def test_a_steady_leak_fails_but_a_warm_up_and_a_spike_do_not():
+    def holds(megabytes):
+        return findings.memory([Sample(step, megabytes(step) * MIB, HISTORY) for step in range(60)]).holds
+
+    assert holds(lambda step: 300 + min(step, 15) + 50 * (step == 58))
+    assert not holds(lambda step: 300 + step / 5)
+
+
+def test_one_lost_buffer_packet_or_visit_fails():
+    assert not findings.buffers(Metrics("seawall_port_buffers 9\nseawall_port_buffers_in_use 1")).holds
+    assert not findings.visits(Counter({"served": 999, "429 on port 80": 1}), 0).holds
+    assert [finding.subject for finding in findings.packets(Counter(dropped=1)) if not finding.holds] == \
+        ["from outside"]

@@ -1,0 +1,176 @@
+"""What outlasts a crash, a full disk, a damaged file and a reload."""
+
+import contextlib
+import fcntl
+import itertools
+import json
+import os
+import signal
+import subprocess
+import threading
+
+import pytest
+
+from admin_support import QUICK_BAN, earn_ban, edge, edge_json, is_dropped, is_served, listed, token
+from lab import BUILD, Connection, Daemon, Load, wait_until
+from lab.client import request_bytes
+from lab.daemon import HTTP_PORT
+
+
+def block_in_a_row(daemon, prefixes, acknowledged, comment=""):
+    """On one connection, as fast as the daemon answers."""
+    opened = daemon.host.bind("127.0.0.1")
+    with contextlib.suppress(OSError), Connection(opened) as connection:
+        opened.connect(("127.0.0.1", HTTP_PORT))
+        headers = {"Authorization": f"Bearer {token(daemon)}"}
+        for prefix in prefixes:
+            body = json.dumps({"ips": [prefix], "comment": comment}).encode()
+            headers["Content-Length"] = str(len(body))
+            opened.sendall(request_bytes("/edge/blocklist", "POST", headers) + body)
+            if connection.read_response().status == 200:
+                acknowledged.append(prefix)
+
+
+def test_every_acknowledged_change_survives_kill_9(start_daemon, lab):
+    daemon = start_daemon(QUICK_BAN, workers=2)
+    flooder, blocked = lab.new_client(), lab.new_client(6)
+    earn_ban(daemon, flooder)
+    wait_until(lambda: "event=ban" in daemon.log(), "the ban to be stored")
+    daemon.ctl("block", blocked.address, "--ttl", "4w", "--comment", "for a month")
+    daemon.ctl("allow", "192.0.2.9")
+    daemon.ctl("mode", "fail-closed", "--service", "www")
+    before, secret = listed(daemon), token(daemon)
+
+    prefixes = (f"2001:db8:f00:{number:x}::/64" for number in range(1, 50_000))
+    acknowledged: list[str] = []
+    for enough in (30, 100, 300):
+        writer = threading.Thread(target=block_in_a_row, args=(daemon, prefixes, acknowledged))
+        writer.start()
+        wait_until(lambda: len(acknowledged) > enough, "changes", timeout=30)
+        daemon.stop(signal.SIGKILL)
+        writer.join()
+        daemon.start()
+        after = listed(daemon, "--limit", "100000")
+        assert set(acknowledged) <= set(after)
+
+    assert before.items() <= after.items() and token(daemon) == secret
+    assert daemon.ctl_json("status")["services"][0]["mode"] == "fail-closed"
+    daemon.ctl("mode", "config", "--service", "www")
+    assert is_dropped(flooder) and is_dropped(blocked) and is_served(lab.new_client())
+    assert daemon.ctl_json("explain", flooder.address)["client"]["limit"] == "5/d"
+
+
+def test_a_full_disk_refuses_changes_and_the_wire_goes_on(start_daemon, lab, client):
+    disk = lab.new_directory("disk")
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", disk], check=True)
+    try:
+        daemon = start_daemon(f'state_dir = "{disk}"')
+        daemon.state_dir = disk
+        with pytest.raises(OSError):
+            (disk / "filler").write_bytes(bytes(1 << 20))
+        batch = [f"2001:db8:f00:{number:x}::/64" for number in range(500)] + [client.address]
+        assert edge(daemon, "POST", "blocklist", {"ips": batch}).status == 507
+        result = daemon.ctl("block", *batch, check=False)
+        assert result.returncode == 1 and "No space left" in result.stderr
+        assert is_served(client) and daemon.metric("seawall_state_write_failures_total") == 2
+
+        daemon.stop(signal.SIGKILL)
+        daemon.start()
+        assert is_served(client) and daemon.metric("seawall_state_damaged") == 0
+        (disk / "filler").unlink()
+        assert edge_json(daemon, "POST", "blocklist", {"ips": batch})["added"] == 501
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_damaged_journal_is_kept_aside_and_reported(start_daemon):
+    daemon = start_daemon()
+    for number in (1, 2, 3):
+        daemon.ctl("block", f"192.0.2.{number}", "--comment", f"entry {number}")
+    assert daemon.stop() == 0
+    damaged = (daemon.state_dir / "journal").read_bytes().replace(b"entry 2", b"entry X")
+    (daemon.state_dir / "journal").write_bytes(damaged)
+    daemon.start()
+
+    [aside] = daemon.state_dir.glob("journal.damaged-*")
+    assert aside.read_bytes() == damaged and str(aside) in daemon.ctl("status").stderr
+    assert list(listed(daemon)) == ["192.0.2.1/32", "192.0.2.3/32"]
+    assert daemon.metric("seawall_state_damaged") == 1
+
+
+def test_a_reload_applies_whole_or_not_at_all_and_keeps_counters_and_bans(start_daemon, lab):
+    daemon = start_daemon(QUICK_BAN)
+    flooder, counted, listed_later = (lab.new_client() for _ in range(3))
+    earn_ban(daemon, flooder)
+    assert all(is_served(counted) for _ in range(5))
+    (daemon.directory / "drop.txt").write_text(f"{listed_later.address}\n")
+    (daemon.directory / "page.txt").write_text("<html><body>Not found</body></html>\n")
+    good = '[lists]\nblock_files = ["drop.txt"]\n' + QUICK_BAN
+
+    for config, cause in [(good + "[ports]\nworkers = 2", "[ports] has changed"),
+                          (good.replace('"drop.txt"', '"drop.txt", "page.txt"'), "page.txt:1")]:
+        daemon.configure(config)
+        result = daemon.ctl("reload", check=False)
+        assert result.returncode == 4 and cause in result.stderr
+    daemon.process.popen.send_signal(signal.SIGHUP)
+    wait_until(lambda: "event=reload_refused actor=SIGHUP" in daemon.log(), "the refusal")
+    assert is_served(listed_later)
+
+    daemon.configure(good + '[[service]]\nname = "first"\naddresses = ["198.18.0.3"]\n[[service]]')
+    daemon.process.popen.send_signal(signal.SIGHUP)
+    wait_until(lambda: "event=reload actor=SIGHUP" in daemon.log(), "the reload")
+    assert is_dropped(listed_later) and is_dropped(flooder)
+    assert counted.get().status == 429
+    assert "drop.txt" in daemon.ctl_json("explain", listed_later.address)["summary"]
+
+
+def test_changes_and_reloads_under_load_lose_no_request(start_daemon, client):
+    daemon = start_daemon(workers=3)
+    numbers = itertools.count(1)
+    acknowledged: list[str] = []
+    with Load(client, rate=100, seconds=2, connections=2) as load:
+        while len(load.attempts) < 200:
+            block_in_a_row(daemon, [f"2001:db8:f00:{next(numbers):x}::/64" for _ in range(20)], acknowledged)
+            daemon.ctl("reload")
+    assert load.outcomes() == {200: 200}
+    assert daemon.ctl_json("status")["blocklist"] == len(acknowledged) > 0
+
+
+def test_a_million_prefixes_fit_in_150_megabytes(start_daemon, client):
+    daemon = start_daemon()
+    before = daemon.metric("seawall_resident_memory_bytes")
+    hosts = (f"2001:db8:f{number >> 16:03x}:{number & 0xffff:x}::1\n" for number in range(999_999))
+    (daemon.directory / "million.txt").write_text("".join(hosts) + client.address)
+    reply = daemon.ctl_json("--timeout", "1m", "block", "--file", daemon.directory / "million.txt")
+    assert reply["added"] == 1_000_000 and is_dropped(client)
+    assert daemon.metric("seawall_resident_memory_bytes") - before < 150e6
+
+
+def test_a_second_daemon_takes_neither_the_state_nor_the_socket_nor_the_ports(start_daemon, lab):
+    first = start_daemon()
+    data_plane = first.data_plane_pid()
+    other_ports = '\n[ports]\noutside = "vdev:net_null0"\ninside = "vdev:net_null1"'
+    for config in (f'state_dir = "{first.state_dir}"' + other_ports,
+                   f'[admin]\ngrpc = "{first.server}"' + other_ports, ""):
+        second = Daemon(lab.appliance, lab.new_directory("second"), config)
+        result = lab.appliance.run(BUILD / "seawalld", "run", "-c", second.config_file, check=False)
+        assert result.returncode == 1 and "another seawalld is using" in result.stderr
+    assert first.data_plane_pid() == data_plane
+
+
+def test_a_stalled_log_reader_holds_up_neither_changes_nor_the_stop(lab):
+    daemon = Daemon(lab.appliance, lab.new_directory("daemon"))
+    command = lab.appliance.command(BUILD / "seawalld", "run", "-c", daemon.config_file)
+    environment = os.environ | {"RUNTIME_DIRECTORY": str(daemon.directory)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=environment) as process:
+        try:
+            wait_until(daemon.healthy, "seawalld", timeout=30)
+            assert process.stderr
+            fcntl.fcntl(process.stderr, fcntl.F_SETPIPE_SZ, 4096)
+            acknowledged: list[str] = []
+            block_in_a_row(daemon, [f"192.0.2.{number}" for number in range(50)], acknowledged, "x" * 500)
+            assert len(acknowledged) == 50
+            process.send_signal(signal.SIGINT)
+            assert process.wait(10) == 0
+        finally:
+            process.kill()

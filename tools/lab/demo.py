@@ -1,0 +1,89 @@
+"""Shows Seawall stopping a flood between real hosts, in network namespaces linked to nothing else."""
+
+import argparse
+import sys
+from collections import Counter
+
+from .load import NO_ANSWER, RESET, Load
+from .network import Lab
+from .nginx import LoggedRequest
+from .system import LabError, sleep_until
+
+FLOODER = "203.0.113.66"
+VISITOR = "198.51.100.7"
+LIMIT = 20
+FLOOD_RATE = 400
+VISIT_RATE = 5
+SECONDS = 10
+PATIENCE = 0.5  # How long the flooder waits for an answer.
+
+INTRODUCTION = f"""
+  flooder  {FLOODER}, {FLOOD_RATE} requests a second ─┐
+                                                ├─ Seawall ── nginx
+  visitor  {VISITOR}, {VISIT_RATE} requests a second ───┘
+
+Seawall allows each client {LIMIT} requests a second. A second with over twice that is a strike.
+At 3 strikes the excess is reset, and at 6 the client is blocked.
+
+          the flooder got                           the visitor got   nginx saw
+second    200    429  reset  no answer  rung           200   other    flooder  visitor"""
+ROW = "{:>6} {:>6} {:>6} {:>6} {:>10}  {:<11} {:>6} {:>7} {:>10} {:>8}"
+
+
+def rung_seen(outcomes: Counter[int | str]) -> str:
+    """The rung as the flooder feels it. In a second with two, the one that refused more."""
+    rungs: dict[int | str, str] = {429: "throttled", RESET: "reset", NO_ANSWER: "blocked"}
+    worst = max(rungs, key=lambda outcome: outcomes[outcome])
+    return rungs[worst] if outcomes[worst] else "-"
+
+
+def print_second(second: int, flood: Load, visits: Load, logged: list[LoggedRequest]) -> None:
+    flooder, visitor = flood.outcomes(second, second + 1), visits.outcomes(second, second + 1)
+    seen = Counter(request.client for request in logged if int(request.time) == second)
+    print(ROW.format(second - flood.start + 1, flooder[200], flooder[429], flooder[RESET], flooder[NO_ANSWER],
+                     rung_seen(flooder), visitor[200], visitor.total() - visitor[200], seen[FLOODER],
+                     seen[VISITOR]), flush=True)
+
+
+def print_conclusion(flood: Load, visits: Load, logged: list[LoggedRequest]) -> bool:
+    """Returns whether Seawall did its job."""
+    flooded = [request.time for request in logged if request.client == FLOODER]
+    visited = visits.outcomes()
+    last = int(max(flooded, default=flood.start)) - flood.start + 1
+    print("\nWhat reached the origin, by nginx's access log:\n"
+          f"  from the flooder: {len(flooded)} of {len(flood.attempts)} requests, the last in second {last}\n"
+          f"  from the visitor: {len(logged) - len(flooded)} of {visited.total()} requests")
+    return set(flood.outcomes(flood.end - 2)) == {NO_ANSWER} and set(visited) == {200}
+
+
+def show(lab: Lab) -> bool:
+    nginx = lab.start_nginx()
+    flooder, visitor = lab.client_at(FLOODER), lab.client_at(VISITOR)
+    with lab.start_daemon(f'[limits]\nrequests = {{ client = "{LIMIT}/s" }}'):
+        print(INTRODUCTION, flush=True)
+        with (Load(flooder, FLOOD_RATE, SECONDS, connections=8, timeout=PATIENCE) as flood,
+              Load(visitor, VISIT_RATE, SECONDS, timeout=2) as visits):
+            for second in range(flood.start, flood.end):
+                sleep_until(second + 1.1 + PATIENCE)
+                print_second(second, flood, visits, nginx.requests())
+    return print_conclusion(flood, visits, nginx.requests())
+
+
+def main() -> int:
+    argparse.ArgumentParser(prog="tools/demo", description=__doc__).parse_args()
+    try:
+        with Lab() as lab:
+            stopped = show(lab)
+    except KeyboardInterrupt:
+        print("\nInterrupted. The lab is removed.")
+        return 130
+    except LabError as error:
+        print(f"tools/demo: {error}", file=sys.stderr)
+        return 1
+    print("\nThe flooder is blocked, and the visitor lost nothing." if stopped else
+          "\nThat went wrong: the flooder was not blocked, or the visitor lost requests.")
+    return 0 if stopped else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
