@@ -1,0 +1,116 @@
+#include "fuzz/stage.hpp"
+
+#include <cstdlib>
+
+#include "seawall/policy/certificates.hpp"
+
+namespace seawall::fuzz {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::shared_ptr<const policy::Certificates> make_certificates() {
+  const int status = std::system(
+      "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=www "
+      "-addext 'subjectAltName=DNS:*.site.test' -keyout www.key -out www.pem 2>/dev/null");
+  test::require(status == 0, "openssl makes a certificate");
+  auto certificates = std::make_shared<policy::Certificates>();
+  certificates->add("www.pem", "www.key");
+  return certificates;
+}
+
+std::shared_ptr<const policy::ServiceMap> tight_services(std::uint8_t settings) {
+  policy::Service www = test::small_config().services[0];
+  www.limits[Unit::requests] = {{2, 10}, {5, 10}};
+  www.limits[Unit::connections] = {{2, 1}, {3, 1}};
+  www.limits[Unit::tls_records] = {{2, 1}, {}};
+  www.limits[Unit::packets] = {{4, 1}, {8, 1}};
+  www.slow = {.open = {3, 5}, .unfinished = {1, 2}, .max_body = 1000};
+  if ((settings & with_bytes_limit) != 0) www.limits[Unit::bytes] = {{500, 1}, {800, 1}};
+  if ((settings & with_budgets) != 0) www.budgets = {{2, 1}, {2, 1}, {3, 1}, 1s};
+  if ((settings & with_certificate) != 0) {
+    static const auto certificates = make_certificates();
+    www.certificate = "www.pem";
+    www.certificates = certificates;
+  }
+  return std::make_shared<policy::ServiceMap>(std::vector{www});
+}
+
+policy::Snapshot policy_with_rules() {
+  using enum policy::RuleAction;
+  policy::Config config;
+  config.escalation = {.reset_after = 1,
+                       .block_after = 2,
+                       .block_for = 60s,
+                       .null_route_after = 1s,
+                       .still_flooding = {2, 10}};
+  config.lists = {.allow = {{.prefixes = {Prefix::parse("192.0.2.5")}}},
+                  .block = {{.prefixes = {Prefix::parse("192.0.2.6")}}},
+                  .trusted_proxies = {{.prefixes = {Prefix::parse("192.0.2.7")}}}};
+  config.rules = {{.name = "a", .path_prefix = "/a", .limit = {1, 60}},
+                  {.name = "b", .path_prefix = "/b", .action = challenge},
+                  {.name = "c", .path_regex = "^/c+$", .action = delay},
+                  {.name = "d", .path_prefix = "/d", .limit = {1, 1}, .action = throttle},
+                  {.name = "e", .path_prefix = "/e", .action = respond}};
+  config.quota.setup.rule_keys = 1024;
+  config.challenge.difficulty = 1;
+  policy::Snapshot snapshot = policy::make_snapshot(config);
+  snapshot.pass_keys =
+      std::make_shared<policy::PassKeys>(policy::PassKeys::Secret{1}, policy::PassKeys::Secret{2});
+  return snapshot;
+}
+
+void let_all_lapse(test::Scene& scene) {
+  using enum engine::TableId;
+  scene.simulator.stall_slow_path(false);
+  for (int day = 0; day < 3; ++day) {
+    scene.now = std::chrono::floor<std::chrono::days>(scene.now) + 24h;
+    scene.simulator.wait_until(scene.now);
+  }
+  for (const engine::TableId table : {connections, half_open, offenders, clients, heads})
+    test::require(scene.stats().tables[table].used.value() == 0, "every table empties in time");
+  test::require(scene.stats().bans_in_force.value() == 0, "every ban ends");
+  test::require(scene.simulator.slow_path_stats().open.value() == 0, "the slow path lets go in time");
+  scene.sent.clear();
+  scene.events.clear();
+}
+
+}  // namespace
+
+policy::Snapshot tight_policy(std::uint8_t settings) {
+  static const policy::Snapshot whole = policy_with_rules();
+  static const auto no_rules = std::make_shared<const policy::RuleSet>();
+  static std::array<std::shared_ptr<const policy::ServiceMap>, 8> services;
+  std::shared_ptr<const policy::ServiceMap>& chosen = services[settings / with_budgets];
+  if (!chosen) chosen = tight_services(settings);
+
+  policy::Snapshot snapshot = whole;
+  snapshot.services = chosen;
+  snapshot.enforce = (settings & observing) == 0;
+  snapshot.escalation.null_routes = (settings & with_null_routes) != 0;
+  if ((settings & fail_closed) != 0) snapshot.mode = policy::Mode::fail_closed;
+  if ((settings & one_way) != 0) snapshot.topology = policy::Topology::one_way;
+  if ((settings & with_rules) == 0) snapshot.rules = no_rules;
+  return snapshot;
+}
+
+void on_stage(const policy::Snapshot& policy, const std::function<void(test::Scene&)>& play) {
+  static std::optional<test::Witness> scene;
+  // Tables keep seconds in 32 bits.
+  if (!scene || second_of(scene->now) > 4'000'000'000) {
+    policy::Config config;
+    config.tables = {.counters = 256,
+                     .connections = 32,
+                     .half_open = 32,
+                     .offenders = 32,
+                     .clients = 32,
+                     .answers = 16,
+                     .heads = 2};
+    scene.emplace(config);
+  }
+  scene->simulator.snapshot() = policy;
+  play(*scene);
+  let_all_lapse(*scene);
+}
+
+}  // namespace seawall::fuzz

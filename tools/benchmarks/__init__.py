@@ -1,0 +1,1 @@
+"""Seawall's rates beside those of its peers, each per second of one core's time."""

@@ -1,0 +1,53 @@
+"""The benchmarks. To add one, teach seawall-bench its name and give it a row here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from . import convergence, proxies, quotas, scaling, shapes, shield, syn_cookies, xdp
+from .measurement import Contender, Measurement
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    unit: str
+    peers: dict[str, Contender]  # The fastest one counts.
+    beside: dict[str, Contender] = field(default_factory=dict)  # Reported, and compared with nothing.
+    remark: str = ""  # For one without a peer: a format of its figures, which are its result.
+
+
+@dataclass(frozen=True)
+class Study:
+    """A measurement with a table of its own."""
+
+    measure: Callable[[float, int], Measurement]  # Takes the seconds and the rounds.
+    summary: Callable[[Measurement], str]
+
+
+PROXIES = {"nginx limit_req": proxies.nginx, "HAProxy stick table": proxies.haproxy}
+
+BENCHMARKS = {benchmark.name: benchmark for benchmark in (
+    Benchmark("botnet", "packets", {"XDP limiter": xdp.limiter(100_000)}),
+    Benchmark("million", "packets", {"XDP limiter": xdp.limiter(1_000_000)}),
+    Benchmark("blocked", "packets", {"XDP hash blocklist": xdp.blocklist(100_000)}),
+    Benchmark("banned", "packets", {"XDP hash blocklist": xdp.blocklist(100_000)}),
+    Benchmark("requests", "requests", {name: proxies.allowing(server) for name, server in PROXIES.items()}),
+    Benchmark("refusals", "exchanges", {name: proxies.refusing(server) for name, server in PROXIES.items()}),
+    Benchmark("checks", "checks", {"Redis pipelined INCR": quotas.redis_incr},
+              {"grpc": quotas.over_grpc, "http": quotas.over_http}),
+    Benchmark("cookies", "SYNs", {"kernel SYN cookies": syn_cookies.kernel}),
+    Benchmark("rules", "requests", {}, remark="1,000 rules cost {cost:.0%} of the rate"),
+    Benchmark("delay", "requests", {},
+              remark="one alone waits {added_p50_us:.2f} us at p50 and {added_p99_us:.2f} us at p99"),
+    Benchmark("goodput", "packets", {}, remark="{legitimate_passed:.3%} of legitimate requests passed, "
+              "delayed {delay_p50_us:.0f} us at p50 and {delay_p99_us:.0f} us at p99"),
+    Benchmark("absorb", "requests", {}, remark="{attack_absorbed:.3%} of the attack absorbed, "
+              "{legitimate_refused:.3%} of legitimate requests refused"),
+)}
+
+STUDIES = {
+    "workers": Study(scaling.measure, scaling.summary),
+    "shapes": Study(shapes.measure, shapes.summary),
+    "shield": Study(shield.measure, shield.summary),
+    "fleet": Study(lambda _, rounds: convergence.measure(changes=10 * rounds), convergence.summary),
+}

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <utility>
+
+#include "bench.hpp"
+
+namespace seawall::bench {
+
+// A browser's GET of exactly 200 bytes.
+inline constexpr std::string_view kRequest =
+    "GET /catalogue/item?id=471100 HTTP/1.1\r\n"
+    "Host: www.site.test\r\n"
+    "User-Agent: Mozilla/5.0 (X11; Linux x86_64) Gecko\r\n"
+    "Accept: application/json\r\n"
+    "Accept-Encoding: gzip, deflate, br\r\n"
+    "Connection: keep-alive\r\n"
+    "\r\n";
+static_assert(kRequest.size() == 200);
+
+inline constexpr std::uint16_t kKeepAlivePort = 40000;
+inline constexpr wire::Seq kClientFirst{1'000};
+inline constexpr wire::Seq kOriginFirst{5'000'000};
+inline constexpr wire::TcpOptions kSynOptions{.mss = 1460, .window_scale = 7};
+
+// Plays both ends of a burst of connections, a step at a time.
+class Conversations {
+ public:
+  Conversations(Rig& rig, std::span<const wire::Flow> flows, Instant now)
+      : rig_(rig), flows_(flows), now_(now) {}
+
+  void inject(wire::Toward heading, const wire::Segment& segment) const {
+    const Stencil stencil = Stencil::of_tcp(flows_[0], segment, heading);
+    rig_.inject(heading, flows_.size(),
+                [&](std::size_t index, rte_mbuf* mbuf) { stencil.stamp(mbuf, flows_[index]); });
+  }
+
+  void send(wire::Toward heading, const wire::Segment& segment) const {
+    inject(heading, segment);
+    rig_.poll(now_);
+  }
+
+  void shake_hands() const {
+    using enum wire::Toward;
+    send(origin, {.seq = kClientFirst - 1, .flags = wire::kSyn, .window = 0xffff, .options = kSynOptions});
+    send(client, {.seq = kOriginFirst - 1,
+                  .ack = kClientFirst,
+                  .flags = wire::kSyn | wire::kAck,
+                  .options = kSynOptions});
+    send(origin, {.seq = kClientFirst, .ack = kOriginFirst, .flags = wire::kAck, .window = 502});
+    expect_count("handshake frames at the origin", rig_.drain(origin), 2 * flows_.size());
+    rig_.drain(client);
+  }
+
+ private:
+  Rig& rig_;
+  std::span<const wire::Flow> flows_;
+  Instant now_;
+};
+
+inline wire::Flow flow_of(std::uint32_t source, std::uint32_t port, bool ipv6) {
+  return {source_at(source, ipv6), service_address(ipv6), static_cast<std::uint16_t>(port), 80};
+}
+
+inline Stencil forged_segment(std::uint8_t flags, bool ipv6) {
+  return Stencil::of_tcp(flow_of(0, 50000, ipv6),
+                         {.flags = flags, .window = 0xffff, .options = {.mss = 1460}});
+}
+
+// Clients with one proven connection each, on which they send kRequest.
+class KeepAliveClients {
+ public:
+  KeepAliveClients(Rig& rig, std::uint32_t first_source, std::uint32_t count, bool ipv6, Instant now);
+
+  void write_request(std::uint32_t client, rte_mbuf* mbuf) {
+    constexpr std::uint32_t response_size = 300;
+    const std::uint32_t earlier = sent_[client]++;
+    stencil_.stamp(mbuf, first_source_ + client,
+                   kClientFirst + earlier * static_cast<std::uint32_t>(kRequest.size()),
+                   kOriginFirst + earlier * response_size);
+  }
+
+  // A request from a client that `picker` chose some turns ago, so that its count is in the cache by now.
+  void write_request(Picker& picker, rte_mbuf* mbuf) {
+    const std::uint32_t later = picker.next();
+    prefetch_line(&sent_[later]);
+    write_request(std::exchange(upcoming_[turn_++ % upcoming_.size()], later), mbuf);
+  }
+
+ private:
+  std::array<std::uint32_t, kBurst> upcoming_{};
+  std::size_t turn_ = 0;
+  std::uint32_t first_source_;
+  std::vector<std::uint32_t> sent_;
+  Stencil stencil_;
+};
+
+}  // namespace seawall::bench

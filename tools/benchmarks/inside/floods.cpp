@@ -1,0 +1,257 @@
+#include <utility>
+
+#include "conversations.hpp"
+#include "seawall/dataplane/port.hpp"
+#include "seawall/wire/packet.hpp"
+
+namespace seawall::bench {
+namespace {
+
+using wire::Toward;
+
+constexpr std::uint32_t kForgedSources = 10'000'000;
+
+policy::Config with_default_budgets(const Options& options) {
+  policy::Config config = standard_config(options);
+  config.services[0].budgets = {};
+  return config;
+}
+
+bool is_keep_alive_request(Bytes frame) {
+  wire::Packet packet;
+  packet.parse(frame);
+  return packet.kind == wire::Kind::tcp && packet.source_port() == kKeepAlivePort && packet.payload_size > 0;
+}
+
+// A stream of forged SYNs, ACKs and datagrams, in which every hundredth packet is a real client's request.
+class MixedLoad {
+ public:
+  static constexpr std::uint32_t kClients = 10'000;
+  static constexpr std::uint64_t kRealEvery = 100;
+
+  MixedLoad(Rig& rig, const Options& options)
+      : rig_(rig),
+        clients_(rig, 0, kClients, options.ipv6, Clock::now()),
+        forged_{forged_segment(wire::kSyn, options.ipv6), forged_segment(wire::kAck, options.ipv6),
+                Stencil::of_datagram(options.ipv6)} {}
+
+  // Runs the packets [first, first + count) through. Returns how many real requests reached the origin.
+  std::uint64_t offer(std::uint64_t first, std::size_t count) {
+    rig_.inject(Toward::origin, count, [&](std::size_t index, rte_mbuf* mbuf) {
+      const std::uint64_t number = first + index;
+      if (number % kRealEvery == 0) return clients_.write_request(real_.next(), mbuf);
+      forged_[number % forged_.size()].stamp(mbuf, kClients + forgers_.next());
+    });
+    rig_.poll(Clock::now());
+    rig_.drain(Toward::client);
+    std::uint64_t arrived = 0;
+    rig_.drain(Toward::origin, [&](Bytes frame) { arrived += is_keep_alive_request(frame) ? 1 : 0; });
+    return arrived;
+  }
+
+  // Packets a second, when they come as fast as they are taken.
+  double capacity(double seconds) {
+    std::uint64_t next = 0;
+    return rate_of(seconds, 1, [&] {
+      offer(std::exchange(next, next + kBurst), kBurst);
+      return kBurst;
+    });
+  }
+
+  static std::uint64_t real_among_first(std::uint64_t packets) {
+    return (packets + kRealEvery - 1) / kRealEvery;
+  }
+
+ private:
+  Rig& rig_;
+  KeepAliveClients clients_;
+  std::array<Stencil, 3> forged_;
+  Picker real_{kClients};
+  Picker forgers_{kForgedSources - kClients};
+};
+
+struct Goodput {
+  std::uint64_t offered = 0;
+  std::uint64_t arrived = 0;
+  std::vector<double> delays;
+};
+
+// Packets arrive on a schedule that does not wait for the worker, into a queue as deep as a card's. The
+// schedule runs on the thread's CPU time, as if the core were the worker's alone.
+void pace(MixedLoad& load, double rate, double seconds, Goodput& goodput) {
+  constexpr std::uint64_t queue_depth = dataplane::kReceiveDescriptors;
+  const auto total = static_cast<std::uint64_t>(rate * seconds);
+  // Made ready now, since a page fault on the way would hold the packets up.
+  std::size_t delays = goodput.delays.size();
+  goodput.delays.resize(delays + MixedLoad::real_among_first(total));
+  const double start = cpu_seconds();
+  double now = 0;
+  for (std::uint64_t next = 0; next < total;) {
+    const std::uint64_t due = std::min(static_cast<std::uint64_t>(now * rate), total);
+    next = std::max(next, due - std::min(due, queue_depth));
+    const std::size_t count = std::min<std::uint64_t>(due - next, kBurst);
+    goodput.arrived += load.offer(next, count);
+    now = cpu_seconds() - start;
+    const std::uint64_t real = MixedLoad::real_among_first(next) * MixedLoad::kRealEvery;
+    next += count;
+    if (real < next) goodput.delays[delays++] = now - static_cast<double>(real) / rate;
+  }
+  goodput.delays.resize(delays);
+  goodput.offered += MixedLoad::real_among_first(total);
+}
+
+// Groups of bots that send in step. After some requests a group opens new connections, and until then it goes
+// on sending whatever has become of the old ones.
+class Botnet {
+ public:
+  Botnet(Rig& rig, std::uint32_t first_source, std::uint32_t bots, bool ipv6) : rig_(rig) {
+    for (std::uint32_t bot = 0; bot < bots; ++bot) flows_.push_back(flow_of(first_source + bot, 0, ipv6));
+  }
+
+  std::size_t groups() const { return (flows_.size() + kBurst - 1) / kBurst; }
+
+  // The `turn`th request of each bot in a group. Returns how many there were, and how many reached the
+  // origin.
+  std::pair<std::size_t, std::size_t> fire(std::size_t group, std::uint32_t turn, Instant now) {
+    const std::span<wire::Flow> flows =
+        std::span{flows_}.subspan(group * kBurst, std::min(kBurst, flows_.size() - group * kBurst));
+    const Conversations bots{rig_, flows, now};
+    const auto staggered = static_cast<std::uint32_t>((turn + group) % kRequestsPerConnection);
+    const std::uint32_t earlier = std::min(turn, staggered);
+    if (earlier == 0) {
+      for (wire::Flow& flow : flows) flow.client_port = static_cast<std::uint16_t>(1024 + turn);
+      bots.shake_hands();
+    }
+    bots.send(Toward::origin, {.seq = kClientFirst + earlier * static_cast<std::uint32_t>(kRequest.size()),
+                               .ack = kOriginFirst + earlier * 300,
+                               .flags = wire::kAck,
+                               .window = 502,
+                               .payload = as_bytes(kRequest)});
+    rig_.drain(Toward::client);
+    std::size_t arrived = 0;
+    rig_.drain(Toward::origin, [&](Bytes frame) { arrived += frame.size() > kRequest.size() ? 1 : 0; });
+    return {flows.size(), arrived};
+  }
+
+ private:
+  static constexpr std::uint32_t kRequestsPerConnection = 20;
+
+  Rig& rig_;
+  std::vector<wire::Flow> flows_;
+};
+
+// As they would after an earlier challenge: each shows its pass once.
+void verify_clients(Rig& rig, const policy::Config& config, std::uint32_t count, bool ipv6, Instant now) {
+  auto open = std::make_shared<policy::Snapshot>(policy::make_snapshot(config));
+  auto closed = std::make_shared<policy::Snapshot>(*open);
+  closed->mode = policy::Mode::fail_closed;
+  rig.dataplane().publish(closed);
+  for (std::uint32_t source = 0; source < count; ++source) {
+    const wire::Flow flow = flow_of(source, 30000, ipv6);
+    const std::string request =
+        "GET / HTTP/1.1\r\nCookie: seawall_pass=" +
+        open->pass_keys->pass(ClientId{flow.client}, config.services[0], second_of(now), 1800) + "\r\n\r\n";
+    const Conversations client{rig, {&flow, 1}, now};
+    client.shake_hands();
+    client.send(
+        Toward::origin,
+        {.seq = kClientFirst, .ack = kOriginFirst, .flags = wire::kAck, .payload = as_bytes(request)});
+    expect_count("requests with a pass at the origin", rig.drain(Toward::origin), 1);
+  }
+  rig.dataplane().publish(open);
+}
+
+}  // namespace
+
+Figures cookies(Options options) {
+  options.sources = 1'000'000;
+  policy::Config config = with_default_budgets(options);
+  config.unproven_replies = {policy::Rate::kMaxCount, 1};
+  Rig rig{config};
+  const Stencil syn = forged_segment(wire::kSyn, options.ipv6);
+  Picker sources{options.sources};
+  const auto fill = [&](std::size_t, rte_mbuf* mbuf) { syn.stamp(mbuf, sources.next()); };
+  const auto step = [&] {
+    rig.inject(Toward::origin, kBurst, fill);
+    rig.poll(Clock::now());
+    rig.drain(Toward::origin);
+    return rig.drain(Toward::client);
+  };
+  for (std::uint32_t sent = 0; sent < options.sources; sent += kBurst) step();
+
+  const std::uint64_t cookies_before = rig.dataplane().worker_stats(0).cookies_sent.value();
+  const std::uint64_t syns_before = rig.stats().syns.value();
+  const double rate = rate_of(options.seconds, 256, step);
+  expect_count("cookies", rig.dataplane().worker_stats(0).cookies_sent.value() - cookies_before,
+               rig.stats().syns.value() - syns_before);
+  return {{"rate", rate},
+          {"bare_forwarding", bare_rate(rig, options, fill)},
+          {"resident_mb", resident_megabytes()}};
+}
+
+// The machine's speed drifts, so the capacity is measured afresh before each short stretch at 80% of it.
+Figures goodput(Options options) {
+  constexpr double stretch = 0.02;
+  options.sources = MixedLoad::kClients;
+  Rig rig{with_default_budgets(options)};
+  MixedLoad load{rig, options};
+  load.capacity(1);
+
+  Goodput goodput;
+  const int stretches = std::max(static_cast<int>(options.seconds / stretch), 1);
+  for (int done = 0; done < stretches; ++done) pace(load, 0.8 * load.capacity(stretch), stretch, goodput);
+
+  const auto offered = static_cast<double>(goodput.offered);
+  return {{"rate", offered * MixedLoad::kRealEvery / (stretches * stretch)},
+          {"legitimate_passed", static_cast<double>(goodput.arrived) / offered},
+          {"delay_p50_us", quantile(goodput.delays, 0.5) * 1e6},
+          {"delay_p99_us", quantile(goodput.delays, 0.99) * 1e6}};
+}
+
+// Four seconds on a simulated clock, of which the last two are scored.
+Figures absorb(Options options) {
+  constexpr std::uint32_t requests_a_second = 95;
+  const std::uint32_t bots = options.sources == 0 ? 100'000 : options.sources;
+  const std::uint32_t people = bots / 20;
+  options.sources = bots + people;
+  policy::Config config = with_default_budgets(options);
+  config.services[0].budgets.requests.count = 5 * bots;
+  Rig rig{standard_config(options)};
+  // Everyone is proven by an earlier connection, made before the budgets apply.
+  const KeepAliveClients earlier{rig, people, bots, options.ipv6, Clock::now()};
+  const Instant start = instant_of(second_of(Clock::now()) + 3);
+  rig.poll(start - std::chrono::seconds{1});
+  verify_clients(rig, config, people, options.ipv6, start);
+  KeepAliveClients clients{rig, 0, people, options.ipv6, start};
+  Botnet botnet{rig, people, bots, options.ipv6};
+
+  Picker picker{people};
+  std::array<double, 2> offered{};
+  std::array<double, 2> arrived{};
+  double owed = 0;
+  const double cpu_before = cpu_seconds();
+  for (std::uint32_t turn = 0; turn < 4 * requests_a_second; ++turn) {
+    if (turn == 2 * requests_a_second) offered = arrived = {};
+    for (std::size_t group = 0; group < botnet.groups(); ++group) {
+      const Instant now = start + Duration{std::chrono::seconds{turn * botnet.groups() + group}} /
+                                      (requests_a_second * botnet.groups());
+      const auto [sent, through] = botnet.fire(group, turn, now);
+      offered[0] += static_cast<double>(sent);
+      arrived[0] += static_cast<double>(through);
+
+      owed += 5.0 * static_cast<double>(sent) / requests_a_second;
+      if (owed < kBurst) continue;
+      owed -= kBurst;
+      rig.inject(Toward::origin, kBurst,
+                 [&](std::size_t, rte_mbuf* mbuf) { clients.write_request(picker.next(), mbuf); });
+      rig.poll(now);
+      offered[1] += kBurst;
+      rig.drain(Toward::origin, [&](Bytes frame) { arrived[1] += is_keep_alive_request(frame) ? 1 : 0; });
+    }
+  }
+  return {{"rate", static_cast<double>(rig.stats().requests.value()) / (cpu_seconds() - cpu_before)},
+          {"attack_absorbed", 1 - arrived[0] / offered[0]},
+          {"legitimate_refused", 1 - arrived[1] / offered[1]}};
+}
+
+}  // namespace seawall::bench

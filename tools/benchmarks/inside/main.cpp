@@ -1,0 +1,86 @@
+#include <fmt/core.h>
+
+#include <span>
+#include <string_view>
+
+#include "bench.hpp"
+#include "seawall/base/error.hpp"
+
+namespace seawall::bench {
+namespace {
+
+struct Benchmark {
+  std::string_view name;
+  Figures (*run)(Options);
+};
+
+constexpr auto kBenchmarks = std::to_array<Benchmark>({{"botnet", botnet},
+                                                       {"million", million},
+                                                       {"blocked", blocked},
+                                                       {"banned", banned},
+                                                       {"requests", requests},
+                                                       {"rules", rules},
+                                                       {"refusals", refusals},
+                                                       {"cookies", cookies},
+                                                       {"goodput", goodput},
+                                                       {"absorb", absorb},
+                                                       {"checks", checks},
+                                                       {"workers", workers},
+                                                       {"delay", delay}});
+
+constexpr const char* kUsage =
+    "usage: seawall-bench NAME [--seconds S] [--sources N] [--prefixes N] [--rules N] [--ipv6] [--workers N] "
+    "[--hand-over]";
+
+Options read_options(std::span<char*> arguments) {
+  Options options;
+  for (std::size_t index = 0; index < arguments.size(); ++index) {
+    const std::string_view flag = arguments[index];
+    const auto value = [&] {
+      if (++index == arguments.size()) throw Error(kUsage);
+      return std::stod(arguments[index]);
+    };
+    if (flag == "--seconds") {
+      options.seconds = value();
+    } else if (flag == "--sources") {
+      options.sources = static_cast<std::uint32_t>(value());
+    } else if (flag == "--prefixes") {
+      options.prefixes = static_cast<std::uint32_t>(value());
+    } else if (flag == "--rules") {
+      options.rules = static_cast<std::uint32_t>(value());
+    } else if (flag == "--workers") {
+      options.workers = static_cast<unsigned>(std::clamp<double>(value(), 1, policy::kMaxWorkers));
+    } else if (flag == "--hand-over") {
+      options.hand_over = true;
+    } else if (flag == "--ipv6") {
+      options.ipv6 = true;
+    } else {
+      throw Error(kUsage);
+    }
+  }
+  return options;
+}
+
+void run(std::span<char*> arguments) {
+  const auto* benchmark =
+      std::ranges::find(kBenchmarks, arguments.empty() ? "" : arguments[0], &Benchmark::name);
+  if (benchmark == kBenchmarks.end()) throw Error(kUsage);
+  std::string members;
+  for (const auto& [name, value] : benchmark->run(read_options(arguments.subspan(1)))) {
+    members +=
+        fmt::format("{}\"{}\": {:.{}f}", members.empty() ? "" : ", ", name, value, value < 1000 ? 5 : 0);
+  }
+  fmt::print("{{{}}}\n", members);
+}
+
+}  // namespace
+}  // namespace seawall::bench
+
+int main(int count, char** arguments) {
+  try {
+    seawall::bench::run({arguments + 1, arguments + count});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "seawall-bench: %s\n", error.what());
+    return 1;
+  }
+}

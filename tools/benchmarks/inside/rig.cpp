@@ -1,0 +1,80 @@
+#include "rig.hpp"
+
+#include <fmt/core.h>
+#include <rte_eth_ring.h>
+#include <rte_ethdev.h>
+
+#include "seawall/base/error.hpp"
+
+namespace seawall::bench {
+
+Rig::Wire Rig::make_wire(const char* name, unsigned workers) {
+  const auto make_ring = [&](std::string_view role, unsigned queue) {
+    return rte_ring_create(fmt::format("{}_{}{}", name, role, queue).c_str(), 4096, SOCKET_ID_ANY,
+                           RING_F_SP_ENQ | RING_F_SC_DEQ);
+  };
+  Wire wire;
+  for (unsigned queue = 0; queue < workers; ++queue) {
+    wire.to_seawall.push_back(make_ring("in", queue));
+    wire.from_seawall.push_back(make_ring("out", queue));
+  }
+  // The slow path has a send queue of its own, as on a card. It sends only where one thread runs it all.
+  wire.from_seawall.push_back(wire.from_seawall[0]);
+  const int device =
+      rte_eth_from_rings(name, wire.to_seawall.data(), workers, wire.from_seawall.data(), workers + 1, 0);
+  if (device < 0) throw Error("cannot make a port in memory");
+  wire.device = static_cast<std::uint16_t>(device);
+  return wire;
+}
+
+Rig::Rig(policy::Config config) {
+  if (!config.ports) config.ports.emplace();
+  config.ports->outside = {policy::PortKind::vdev, "net_ring_outside"};
+  config.ports->inside = {policy::PortKind::vdev, "net_ring_inside"};
+  eal_ = std::make_unique<dataplane::Eal>(*config.ports);
+  outside_ = make_wire("outside", config.ports->workers);
+  inside_ = make_wire("inside", config.ports->workers);
+  pool_ = dataplane::create_pool(8191, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY, dataplane::kPackedPool);
+  if (pool_ == nullptr) throw Error("cannot make the packet buffers");
+  dataplane_ = std::make_unique<dataplane::Dataplane>(
+      *eal_, config, std::make_shared<policy::Snapshot>(policy::make_snapshot(config)));
+}
+
+Mbufs Rig::allocate(std::size_t count) {
+  if (!refill(pool_, {mbufs_.data(), count})) throw Error("packet buffers have leaked");
+  return {mbufs_.data(), count};
+}
+
+void Rig::enqueue(wire::Toward heading, Mbufs mbufs) const {
+  rte_ring* ring = (heading == wire::Toward::origin ? outside_ : inside_).to_seawall[0];
+  const auto count = static_cast<unsigned>(mbufs.size());
+  if (rte_ring_sp_enqueue_bulk(ring, reinterpret_cast<void**>(mbufs.data()), count, nullptr) != count) {
+    throw Error("the worker has stopped receiving");
+  }
+}
+
+Mbufs Rig::dequeue(wire::Toward heading, bool& more) {
+  rte_ring* ring = (heading == wire::Toward::origin ? inside_ : outside_).from_seawall[0];
+  unsigned left = 0;
+  const unsigned count =
+      rte_ring_sc_dequeue_burst(ring, reinterpret_cast<void**>(mbufs_.data()), kBurst, &left);
+  more = left > 0;
+  return {mbufs_.data(), count};
+}
+
+void Rig::forward_bare(wire::Toward heading) {
+  const bool inwards = heading == wire::Toward::origin;
+  const std::uint16_t count =
+      rte_eth_rx_burst((inwards ? outside_ : inside_).device, 0, mbufs_.data(), kBurst);
+  rte_eth_tx_burst((inwards ? inside_ : outside_).device, 0, mbufs_.data(), count);
+}
+
+std::size_t Rig::discard_forwarded(unsigned worker) const {
+  std::array<rte_mbuf*, 4 * kBurst> mbufs;
+  const unsigned count = rte_ring_sc_dequeue_burst(
+      inside_.from_seawall[worker], reinterpret_cast<void**>(mbufs.data()), mbufs.size(), nullptr);
+  release(pool_, {mbufs.data(), count});
+  return count;
+}
+
+}  // namespace seawall::bench

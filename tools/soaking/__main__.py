@@ -1,0 +1,104 @@
+"""Runs the daemon under mixed floods and changes. Fails if it leaks, miscounts or loses a visitor."""
+
+import argparse
+import functools
+import sys
+import time
+
+from lab import Daemon, Lab, LabError, Nginx
+from lab.daemon import Metrics
+
+from . import findings
+from .chores import Operator, write_list
+from .crew import Crew
+from .findings import MIB, Finding, Sample
+from .floods import Waves, send_forged_acks
+from .ledger import Ledger
+from .scene import ORIGIN_SERVER, config
+from .visitors import PAUSE, Visitors
+
+LONGEST = 3600
+SAMPLES = 60
+SAMPLES_IN_ROW = 3
+OVERTIME = 30  # For a short run on a busy machine, in which some kind of work has yet to happen.
+ROW = "{:>6} {:>10} {:>8} {:>8} {:>12} {:>8} {:>8} {:>7}"
+
+
+def print_row(sample: Sample, metrics: Metrics, visitors: Visitors) -> None:
+    counts = (metrics.total("seawall_port_buffers_in_use"), sample.history,
+              metrics.total("seawall_port_received_packets_total"), metrics.total("seawall_bans_total"),
+              metrics.total("seawall_events_total", kind="reload"), visitors.outcomes().total())
+    print(ROW.format(f"{sample.second:.0f}", f"{sample.resident / MIB:.1f}",
+                     *(f"{count:,.0f}" for count in counts)), flush=True)
+
+
+def watch(daemon: Daemon, visitors: Visitors, crew: Crew, seconds: int) -> list[Sample]:
+    print(ROW.format("second", "memory MiB", "buffers", "history", "packets", "bans", "reloads", "visits"))
+    began, period = time.monotonic(), max(seconds / SAMPLES, 0.5)
+    samples: list[Sample] = []
+    while not crew.stopped.wait(max(began + period * (len(samples) + 1) - time.monotonic(), 0)):
+        metrics = daemon.metrics()
+        samples.append(sample := Sample.of(time.monotonic() - began, metrics))
+        if len(samples) % SAMPLES_IN_ROW == 0:
+            print_row(sample, metrics, visitors)
+        if sample.second >= seconds + (0 if findings.work(metrics).holds else OVERTIME):
+            break
+    return samples
+
+
+def strain(lab: Lab, nginx: Nginx, daemon: Daemon, visitors: Visitors, seconds: int) -> list[Sample]:
+    operator = Operator(daemon, nginx)
+    visitors.introduce_regulars()
+    with lab.client.tap() as tap, Crew() as crew:
+        crew.repeat(Waves(lab, min(max(seconds / 4, 4), 25), crew.stopped).send, pause=min(seconds / 100, 4))
+        crew.repeat(functools.partial(send_forged_acks, tap), pause=0.1)
+        crew.repeat(visitors.send_regular, PAUSE)
+        crew.repeat(visitors.send_newcomer, pause=0.2)
+        crew.repeat(operator.change_lists, pause=0.04)
+        crew.repeat(operator.review, pause=1)
+        return watch(daemon, visitors, crew, seconds)
+
+
+def soak(lab: Lab, seconds: int) -> list[Finding]:
+    ledger, visitors = Ledger(lab), Visitors(lab)
+    nginx = lab.start_nginx(server=ORIGIN_SERVER, connections=8000)
+    daemon = Daemon(lab.appliance, lab.new_directory("daemon"), config(nginx), workers=2)
+    write_list(daemon)
+    daemon.start()
+    with daemon:
+        first_pid = daemon.data_plane_pid()
+        ledger.open(daemon)
+        try:
+            samples = strain(lab, nginx, daemon, visitors, seconds)
+            counts = ledger.close(daemon)
+        except (LabError, OSError) as error:
+            raise LabError(f"{error}\nThe daemon's log ends:\n{daemon.log()[-2000:]}") from error
+        metrics = daemon.metrics()
+        return [findings.work(metrics), findings.memory(samples), findings.buffers(metrics),
+                *findings.packets(counts), findings.process(metrics, first_pid, daemon.data_plane_pid()),
+                findings.visits(visitors.outcomes(), visitors.longest_wait())]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="tools/soak", description=__doc__)
+    parser.add_argument("--seconds", type=int, default=600, metavar="N",
+                        help=f"from 1 to {LONGEST} (default 600)")
+    seconds = parser.parse_args().seconds
+    if not 1 <= seconds <= LONGEST:
+        parser.error(f"--seconds must be from 1 to {LONGEST}")
+    try:
+        with Lab() as lab:
+            found = soak(lab, seconds)
+    except KeyboardInterrupt:
+        return 130
+    except LabError as error:
+        print(f"tools/soak: {error}", file=sys.stderr)
+        return 1
+    print()
+    for finding in found:
+        print(f"{'ok' if finding.holds else 'FAILED':<6} {finding.subject:<12} {finding.evidence}")
+    return 0 if all(finding.holds for finding in found) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,114 @@
+"""What must hold at the end of a soak."""
+
+import statistics
+from collections import Counter
+from dataclasses import dataclass
+
+from lab.daemon import Metrics
+
+from .visitors import SERVED
+
+MIB = 1 << 20
+MEMORY_SLACK = 4 * MIB
+# The daemon remembers so many events of each of three topics, and grows until it has them. Compaction and
+# reloads work on copies, for which the size leaves room.
+HISTORY = 10_000
+TOPICS = (("block", "unblock", "allow", "disallow", "challenge", "reload"), ("ban",), ("throttle", "reset"))
+EVENT_SIZE = 2048
+
+WORK: dict[str, tuple[str, dict[str, str]]] = {
+    "SYN cookies": ("cookies_sent_total", {}),
+    "strays dropped": ("packets_total", {"reason": "stray_flood"}),
+    "blocklisted packets": ("packets_total", {"reason": "blocklisted"}),
+    "packets handed over": ("lcore_handed_over_total", {}),
+    "requests held": ("packets_total", {"reason": "held"}),
+    "429s": ("slow_path_too_many_requests_total", {}),
+    "resets": ("resets_sent_total", {}),
+    "bans": ("bans_total", {}),
+    "challenges solved": ("challenges_solved_total", {}),
+    "TLS handshakes": ("tls_handshakes_total", {}),
+    "blocks": ("events_total", {"kind": "block"}),
+    "unblocks": ("events_total", {"kind": "unblock"}),
+    "reloads": ("events_total", {"kind": "reload"}),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    holds: bool
+    subject: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Sample:
+    second: float
+    resident: float
+    history: float
+
+    @staticmethod
+    def of(second: float, metrics: Metrics) -> "Sample":
+        events = (sum(metrics.total("seawall_events_total", kind=kind) for kind in kinds) for kinds in TOPICS)
+        return Sample(second, metrics.total("seawall_resident_memory_bytes"),
+                      sum(min(count, HISTORY) for count in events))
+
+
+def work(metrics: Metrics) -> Finding:
+    done = {name: metrics.total(f"seawall_{metric}", **labels) for name, (metric, labels) in WORK.items()}
+    return Finding(all(done.values()), "work",
+                   ", ".join(f"{count:,.0f} {name}" for name, count in done.items()))
+
+
+def memory(samples: list[Sample]) -> Finding:
+    """The median of the sixth of the run after the warm-up stands against that of the last sixth."""
+    stretch, third = max(len(samples) // 6, 1), len(samples) // 3
+    history_grows = sum(sample.history < samples[-1].history for sample in samples)
+    warm, last = samples[min(max(history_grows, third), 2 * third):][:stretch], samples[-stretch:]
+    before, after = (statistics.median(sample.resident for sample in part) for part in (warm, last))
+    allowed = MEMORY_SLACK + EVENT_SIZE * (last[-1].history - warm[0].history)
+    return Finding(after - before <= allowed, "memory",
+                   f"{before / MIB:.1f} MiB after {warm[0].second:.0f} s, {after / MIB:.1f} MiB at the end: "
+                   f"{(after - before) / MIB:+.1f} MiB, of {allowed / MIB:.1f} allowed")
+
+
+def buffers(metrics: Metrics) -> Finding:
+    total, in_use = (metrics.total(f"seawall_port_{name}") for name in ("buffers", "buffers_in_use"))
+    return Finding(total > 0 and in_use == 0, "buffers",
+                   f"{in_use:,.0f} of {total:,.0f} are out of their pools")
+
+
+def packets(counts: dict[str, int]) -> list[Finding]:
+    def balance(subject: str, left: dict[str, str], right: dict[str, str]) -> Finding:
+        sums = [sum(counts[key] for key in side) for side in (left, right)]
+        texts = (" + ".join(f"{counts[key]:,} {word}" for key, word in side.items())
+                 for side in (left, right))
+        equal = sums[0] == sums[1]
+        return Finding(equal, subject, (" = " if equal else f" is {sums[0] - sums[1]:+,} from ").join(texts))
+
+    return [
+        *(balance(f"{side} link", {f"{side} host sent": "sent by the host"},
+                  {f"{side} received": "received", f"{side} missed": "missed"})
+          for side in ("outside", "inside")),
+        balance("from outside", {"outside received": "received"},
+                {"passed": "forwarded", "dropped": "dropped", "answered": "answered"}),
+        balance("from inside", {"inside received": "received"}, {"returned": "forwarded"}),
+        balance("to inside", {"inside sent": "sent"},
+                {"passed": "forwarded", "inside host replies": "resets"}),
+        balance("to outside", {"outside sent": "sent"},
+                {"returned": "forwarded", "outside host replies": "replies"}),
+        balance("delivered", {"outside sent": "sent outside", "inside sent": "inside", "unsent": "unsent"},
+                {"outside host received": "at the client", "inside host received": "at the origin"}),
+    ]
+
+
+def process(metrics: Metrics, first_pid: int, last_pid: int) -> Finding:
+    restarts = metrics.total("seawall_restarts_total")
+    return Finding(restarts == 0 and first_pid == last_pid, "data plane",
+                   f"{restarts:.0f} restarts; process {first_pid} at the start and {last_pid} at the end")
+
+
+def visits(outcomes: Counter[str], longest_wait: float) -> Finding:
+    failures = "".join(f"; {count} got {outcome}" for outcome, count in outcomes.items() if outcome != SERVED)
+    return Finding(set(outcomes) == {SERVED}, "visitors",
+                   f"{outcomes[SERVED]:,} of {outcomes.total():,} served, the slowest in {longest_wait:.2f} s"
+                   + failures)

@@ -1,0 +1,63 @@
+"""The soak's config, and who has which addresses."""
+
+from lab import Nginx
+
+LIMIT = 2
+# The ports of a second service, which challenges everyone.
+GATE_HTTP, GATE_TLS = 8080, 8443
+ORIGIN_SERVER = f"""
+listen {GATE_HTTP}; listen [::]:{GATE_HTTP};
+listen {GATE_TLS} ssl; listen [::]:{GATE_TLS} ssl;
+"""
+
+# The visitors have the lab's first subnets, which lie outside all of these.
+NEWCOMERS = {4: "198.19.64.0/18", 6: "2001:db8:4000::/48"}
+BOTS = {4: "198.19.128.0/18", 6: "2001:db8:8000::/42"}
+FORGED = {4: "198.19.192.0/18", 6: "2001:db8:c000::/42"}
+
+LIST_FILE = "drop.txt"
+
+
+def config(nginx: Nginx, edition: int = 0) -> str:
+    """Low limits and short bans, so that a modest load keeps every path busy. Editions differ in a rule."""
+    return f"""
+[lists]
+block_files = ["{LIST_FILE}"]
+
+[escalation]
+reset_after = 1
+block_after = 2
+block_for = "1s"
+block_at_most = "2s"
+
+[challenge]
+difficulty = 4
+pass_for = "10s"
+rotate_keys = "30s"
+
+[[service]]
+limits = {{ requests = {{ client = "{LIMIT}/s" }} }}
+budgets = {{ syns = "1000/s", stray = "500/s", calm = "1s" }}
+
+[[service]]
+name = "gate"
+mode = "fail-closed"
+http_ports = [{GATE_HTTP}]
+tls_ports = [{GATE_TLS}]
+certificate = "{nginx.certificate}"
+key = "{nginx.key}"
+
+[[rule]]
+name = "slow"
+path_prefix = "/slow"
+action = "delay"
+delay = "50ms"
+
+[[rule]]
+name = "edition-{edition}"
+path_regex = "^/edition/{edition}/[0-9]+$"
+limit = "1/m"
+
+[quota]
+wire = ["banned"]
+"""

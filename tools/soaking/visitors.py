@@ -1,0 +1,78 @@
+"""The honest clients, who must get every page that they ask for."""
+
+import itertools
+import time
+from collections import Counter
+
+from lab import Client, Lab, Response
+from lab.challenge import answer_to, is_challenge
+from lab.client import request_bytes
+from lab.nginx import PAGE
+
+from .floods import random_address
+from .scene import GATE_HTTP, GATE_TLS, NEWCOMERS
+
+SERVED = "served"
+REGULARS = 10
+PAUSE = 0.06  # Between two visits, so that each regular stays within the limit.
+MOST_ROUNDS = 5
+
+
+def _ask(client: Client, port: int, tls: bool, path: str, cookie: str) -> Response:
+    """In two segments, so that Seawall has a head to keep."""
+    request = request_bytes(path, headers={"Cookie": cookie})
+    with client.connect(port, tls) as connection:
+        connection.socket.sendall(request[:20])
+        connection.socket.sendall(request[20:])
+        return connection.read_response()
+
+
+def _browse(client: Client, port: int, tls: bool, path: str) -> str:
+    """Follows redirects and solves challenges, as a browser does. It repeats nothing that fails."""
+    cookie = "none=yet"
+    try:
+        for _ in range(MOST_ROUNDS):
+            response = _ask(client, port, tls, path, cookie)
+            if is_challenge(response):
+                cookie = answer_to(response)
+            elif response.status != 307:
+                break
+    except OSError as error:
+        return f"{type(error).__name__} on port {port}"
+    return SERVED if (response.status, response.body) == (200, PAGE) else f"{response.status} on port {port}"
+
+
+class Visitors:
+    """Regulars of the flooded service, and newcomers to the one that challenges."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._regulars = itertools.cycle([lab.new_client((4, 6)[number % 2]) for number in range(REGULARS)])
+        self._errands = itertools.cycle([(80, False, "/"), (443, True, "/"), (80, False, "/slow")])
+        self._arrivals = itertools.cycle(itertools.product((4, 6), (GATE_HTTP, GATE_TLS)))
+        self._outcomes: list[tuple[str, float]] = []
+        lab.client.run("sysctl", "net.ipv6.ip_nonlocal_bind=1")
+        lab.client.ip(*(f"route add local {prefix} dev lo" for prefix in NEWCOMERS.values()))
+
+    def introduce_regulars(self) -> None:
+        for _ in range(REGULARS):
+            self._visit(next(self._regulars), 80, False, "/")
+
+    def send_regular(self) -> None:
+        self._visit(next(self._regulars), *next(self._errands))
+
+    def send_newcomer(self) -> None:
+        version, port = next(self._arrivals)
+        client = Client(self._lab.client, str(random_address(NEWCOMERS[version])), self._lab.directory)
+        self._visit(client, port, port == GATE_TLS, "/")
+
+    def outcomes(self) -> Counter[str]:
+        return Counter(outcome for outcome, _ in self._outcomes[:])
+
+    def longest_wait(self) -> float:
+        return max(seconds for _, seconds in self._outcomes)
+
+    def _visit(self, client: Client, port: int, tls: bool, path: str) -> None:
+        began = time.monotonic()
+        outcome = _browse(client, port, tls, path)
+        self._outcomes.append((outcome, time.monotonic() - began))
