@@ -1,0 +1,145 @@
+"""Builds the libFuzzer targets of tests/fuzz under ASan and UBSan, and runs them one after another."""
+
+import argparse
+import os
+import random
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from . import BUILD, CPUS, ROOT
+from .tidy import Flag, files_in, flags_of, merged
+
+
+class Target(NamedTuple):
+    quick_inputs: int
+    longest_input: int
+    is_script: bool = False  # Any bytes make a good seed.
+
+
+TARGETS = {"packet": Target(20_000, 256), "frames": Target(500, 256, True), "tcp": Target(500, 256, True),
+           "http": Target(3000, 512), "head": Target(1000, 512), "tls": Target(1000, 512),
+           "lists": Target(2000, 512), "config": Target(1000, 768), "capture": Target(2000, 512),
+           "journal": Target(500, 512), "admin": Target(2000, 256)}
+SOURCES = ROOT / "tests/fuzz"
+OUT = BUILD / "fuzz"
+FUZZER = OUT / "fuzzer"
+SANITIZE = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all", "-gline-tables-only", "-w"]
+LISTS = {"-fsanitize-ignorelist": SOURCES / "unchecked.txt",
+         "-fsanitize-coverage-allowlist": SOURCES / "guided.txt",
+         "-fsanitize-coverage-ignorelist": SOURCES / "unguided.txt"}
+# Only a timed run earns back the time that optimising takes.
+OPTIMISED = {"base", "wire", "table", "engine", "responder", "rules", "support"}
+# LLVM's own symbolizer is a large package, and binutils is there anyway.
+ENVIRONMENT = {"ASAN_OPTIONS": "allow_addr2line=1:external_symbolizer_path=/usr/bin/addr2line",
+               "CCACHE_EXTRAFILES": ":".join(map(str, LISTS.values())), **os.environ}
+CCACHE = ["ccache"] if shutil.which("ccache") else []
+# Several targets write a file for each input, and the journal waits for the disk.
+IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+
+
+def compile_unit(sources: dict[Path, list[Flag]], quick: bool) -> Path:
+    """One directory's files, as one unit."""
+    first = next(iter(sources))
+    is_c = first.suffix == ".c"
+    unit = OUT / (first.name if is_c else "-".join(first.parent.parts[-2:]) + ".cpp")
+    unit.write_text("".join(f'#include "{source}"\n' for source in sources))
+    # llhttp calls its callbacks through pointers of another type.
+    compiler = (["clang-19", *SANITIZE, "-fno-sanitize=function"] if is_c else
+                ["clang++-19", *SANITIZE, "-D_GLIBCXX_ASSERTIONS"])
+    compiler += [f"{option}={file}" for option, file in LISTS.items()]
+    # Each journal builds prefix tables, which even a quick run could not wait for unoptimised.
+    if first.parent.name in ({"table"} if quick else OPTIMISED):
+        compiler.append("-O1")
+    subprocess.run([*CCACHE, *compiler, *merged(sources.values()), "-c", str(unit), "-o", f"{unit}.o"],
+                   cwd=BUILD, env=ENVIRONMENT, check=True)
+    return Path(f"{unit}.o")
+
+
+def build(quick: bool) -> None:
+    OUT.mkdir(exist_ok=True)
+    *steps, link = subprocess.run(["ninja", "-C", BUILD, "-t", "commands", "tests/fuzz/fuzzer"], check=True,
+                                  stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    units: dict[Path, dict[Path, list[Flag]]] = defaultdict(dict)
+    generated = []  # protoc's code is taken as the ordinary build has it.
+    for step in filter(lambda step: " -c " in step, steps):
+        words = shlex.split(step)
+        sources = files_in(BUILD / words[-1])
+        if BUILD in sources[0].parents:
+            generated.append(words[words.index("-o") + 1])
+            continue
+        for source in sources:
+            units[source if source.suffix == ".c" else source.parent][source] = flags_of(step)
+    subprocess.run(["ninja", "-C", BUILD, "--quiet", f"-j{CPUS}", *generated], check=True)
+    with ThreadPoolExecutor(CPUS) as pool:
+        objects = [*pool.map(lambda unit: compile_unit(unit, quick), units.values()),
+                   *(BUILD / name for name in generated)]
+    libraries = [word for word in shlex.split(link) if word.endswith(".so") or word.startswith("-l")]
+    subprocess.run(["clang++-19", *SANITIZE, *map(str, objects), *libraries, "-o", str(FUZZER)], check=True)
+
+
+def seeds_of(target: str) -> list[bytes]:
+    """A line of four dashes parts the seeds of a file. A .hex file has comments after #."""
+    if TARGETS[target].is_script:
+        return [random.Random(number).randbytes(16 + 4 * number) for number in range(50)]
+    [file] = SOURCES.glob(f"seeds/{target}.*")
+    seeds = file.read_bytes().removesuffix(b"\n").split(b"\n----\n")
+    if file.suffix == ".hex":
+        return [bytes.fromhex(re.sub("#.*", "", seed.decode())) for seed in seeds]
+    return seeds
+
+
+def run(target: str, seconds: int | None) -> bool:
+    """A timed run keeps its corpus for the next one. A quick run starts from the seeds alone."""
+    with tempfile.TemporaryDirectory(dir=IN_MEMORY) as scratch:
+        corpus = Path(scratch if seconds is None else OUT, "corpus", target)
+        corpus.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds_of(target)):
+            (corpus / f"seed-{number}").write_bytes(seed)
+        quick_inputs, longest_input, _ = TARGETS[target]
+        length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={quick_inputs}"]
+        result = subprocess.run(
+            [str(FUZZER), *length, f"-max_len={longest_input}", "-len_control=0", "-timeout=30",
+             "-print_funcs=0", f"-dict={SOURCES / 'words.dict'}", f"-artifact_prefix={OUT}/{target}-",
+             str(corpus)],
+            cwd=scratch, env=ENVIRONMENT | {"FUZZ_TARGET": target}, stderr=subprocess.PIPE, text=True,
+            errors="replace")
+    done = re.search(r"^#(\d+)\s+DONE\s+cov: (\d+)", result.stderr, re.MULTILINE)
+    if result.returncode == 0 and done:
+        print(f"{target}: ok, {done[1]} inputs, {done[2]} edges", flush=True)
+        return True
+    print(re.sub(r"(?m)^#\d+\t.*\n", "", result.stderr) + f"{target}: FAILED", flush=True)
+    return False
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="tools/fuzz", description=__doc__,
+        epilog="To repeat a failure: FUZZ_TARGET=NAME build/fuzz/fuzzer FILE, in an empty directory.")
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"{', '.join(TARGETS)}; all by default")
+    parser.add_argument("--seconds", type=int, default=60, help="for each target (default: 60)")
+    parser.add_argument("--quick", action="store_true", help="a short run with a fixed seed, as in CI")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.targets) - set(TARGETS):
+        parser.error(f"no such target: {', '.join(sorted(unknown))}")
+    if arguments.seconds < 1:
+        parser.error("--seconds must be at least 1")
+    if not (BUILD / "build.ninja").exists() or not shutil.which("clang++-19"):
+        sys.exit("tools/fuzz: run tools/build --dev first")
+    try:
+        build(arguments.quick)
+    except subprocess.CalledProcessError:
+        sys.exit("tools/fuzz: the build failed")
+    seconds = None if arguments.quick else arguments.seconds
+    return 0 if all([run(target, seconds) for target in arguments.targets or TARGETS]) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
