@@ -1,39 +1,35 @@
 #include "counter_entries.hpp"
 
-#include <bit>
+#include <span>
 #include <utility>
 
-#include "seawall/base/prefetch.hpp"
-
 namespace seawall::quota {
+namespace {
 
-CounterEntries::Storage::Storage(std::size_t room)
-    : entries(room + 1), links(room + 1), index(std::bit_ceil(room + room / 4 + 1)) {}
-
-CounterEntries::CounterEntries(std::size_t capacity, std::uint64_t& evictions)
-    : capacity_(capacity),
-      evictions_(evictions),
-      storage_(std::make_unique<Storage>(std::min<std::size_t>(capacity, 16))) {}
-
-void CounterEntries::prefetch(Digest key) const {
-  for (const std::size_t ahead : {std::size_t{0}, kCacheLine / sizeof(Cell)}) {
-    prefetch_line(&storage_->index[(key + ahead) & (storage_->index.size() - 1)]);
-  }
+unsigned shortness_of(Window window) {
+  return (window.length().count() < 60 ? 1 : 0) + (window.length().count() < 10 ? 1 : 0);
 }
 
-// The key's cell, or the free one where it belongs.
-inline std::size_t CounterEntries::cell_of(Digest key) const {
-  const HugeArray<Cell>& index = storage_->index;
-  const std::size_t mask = index.size() - 1;
-  std::size_t at = key & mask;
-  while (index[at].key != key && index[at].number != 0) at = (at + 1) & mask;
-  return at;
-}
+}  // namespace
 
 const History* CounterEntries::find(Digest key) {
-  catch_up();
-  const Number number = storage_->index[cell_of(key)].number;
-  return number == 0 ? nullptr : &storage_->entries[number].history;
+  apply_batch();
+  return table_.find(key);
+}
+
+std::size_t CounterEntries::size() {
+  apply_batch();
+  return table_.size();
+}
+
+inline CounterEntries::Bound& CounterEntries::enqueue(Digest key, Tick now, std::uint32_t delta) {
+  if (batched_ == batch_.size()) apply_batch();
+  batch_[batched_++] = {key, now, delta};
+  latest_ = now;
+  table_.prefetch(key);
+  Bound& bound = bounds_[table_.group_of(key)];
+  bound.count = std::min<std::uint64_t>(bound.count + std::uint64_t{delta}, Bound::kNone);
+  return bound;
 }
 
 void CounterEntries::add(Digest key, Tick now, std::uint32_t delta) {
@@ -41,106 +37,37 @@ void CounterEntries::add(Digest key, Tick now, std::uint32_t delta) {
 }
 
 bool CounterEntries::add_and_check(Digest key, Tick now, std::uint32_t delta, Window window, Limit limit) {
-  const auto seconds = static_cast<std::uint32_t>(window.length().count());
-  const std::uint64_t too_many = (std::uint64_t{limit.per_second()} + 1) * seconds;
-  Cell& cell = enqueue(key, now, delta);
-  if (cell.window_seconds == seconds && cell.bound < std::min<std::uint64_t>(too_many, kUnbounded))
-    return false;
-
-  catch_up();
-  const std::uint64_t count = storage_->entries[cell.number].history.count(now, window);
-  cell.window_seconds = seconds;
-  cell.bound = std::min<std::uint64_t>(count, kUnbounded);
-  return count >= too_many;
+  const std::uint64_t too_many =
+      (std::uint64_t{limit.per_second()} + 1) * static_cast<std::uint64_t>(window.length().count());
+  const Bound bound = enqueue(key, now, delta);
+  const bool within = bound.shortness <= shortness_of(window) &&
+                      bound.count < std::min<std::uint64_t>(too_many, Bound::kNone);
+  return !within && exact_count(key, now, window) >= too_many;
 }
 
-inline CounterEntries::Cell& CounterEntries::enqueue(Digest key, Tick now, std::uint32_t delta) {
-  // First, so that this work overlaps with the index's arrival.
-  if (enqueued_ - applied_ == kQueued) apply_oldest();
-  Cell& found = storage_->index[cell_of(key)];
-  Cell& cell = found.number != 0 ? found : insert(key, now);
-  cell.bound = std::min(cell.bound + delta, kUnbounded);
-  queue_[enqueued_++ % kQueued] = {cell.number, delta, now};
-
-  const auto* entry = reinterpret_cast<const char*>(&storage_->entries[cell.number]);
-  for (const std::size_t offset : {std::size_t{0}, kCacheLine, 2 * kCacheLine, sizeof(Entry) - 1})
-    prefetch_line(entry + offset);
-  prefetch_line(&storage_->links[cell.number]);
-  return cell;
-}
-
-void CounterEntries::apply_oldest() {
-  const Increment& increment = queue_[applied_++ % kQueued];
-  storage_->entries[increment.number].history.add(increment.tick, increment.delta);
-  unlink(increment.number);
-  link_as_newest(increment.number);
-}
-
-void CounterEntries::catch_up() {
-  while (applied_ != enqueued_) apply_oldest();
-}
-
-bool CounterEntries::is_idle(Tick now) {
-  catch_up();
-  return size_ == 0 || storage_->entries[storage_->links[0].older].history.has_lapsed(now);
-}
-
-CounterEntries::Cell& CounterEntries::insert(Digest key, Tick now) {
-  catch_up();
-  const Number number = make_room(now);
-  storage_->entries[number] = {.key = key};
-  link_as_newest(number);
-  return storage_->index[cell_of(key)] = {key, number};
-}
-
-CounterEntries::Number CounterEntries::make_room(Tick now) {
-  const Number oldest = storage_->links[0].newer;
-  const bool lapsed = oldest != 0 && storage_->entries[oldest].history.has_lapsed(now);
-  if (!lapsed && size_ < capacity_) {
-    if (size_ + 1 == storage_->entries.size()) grow();
-    return ++size_;
+std::uint64_t CounterEntries::exact_count(Digest key, Tick now, Window window) {
+  const std::uint64_t count = find(key)->count(now, window);
+  // Tightening a bound reads the whole group, and is in vain where one of them stays over the limit.
+  constexpr std::size_t counts_for_a_tightening = 16;
+  if (++exact_counts_ % counts_for_a_tightening == 0) {
+    const std::size_t group = table_.group_of(key);
+    bounds_[group].count = std::min<std::uint64_t>(table_.highest_count(group, now, window), Bound::kNone);
+    bounds_[group].shortness = shortness_of(window);
   }
-  if (!lapsed) ++evictions_;
-  erase_cell(cell_of(storage_->entries[oldest].key));
-  unlink(oldest);
-  return oldest;
+  return count;
 }
 
-void CounterEntries::grow() {
-  const auto smaller =
-      std::exchange(storage_, std::make_unique<Storage>(std::min<std::size_t>(capacity_, 2 * size_)));
-  std::ranges::copy(smaller->entries, storage_->entries.begin());
-  std::ranges::copy(smaller->links, storage_->links.begin());
-  for (const Cell& cell : smaller->index) {
-    if (cell.number != 0) storage_->index[cell_of(cell.key)] = cell;
+void CounterEntries::apply_batch() {
+  for (const Increment& increment : std::span{batch_}.first(std::exchange(batched_, 0))) {
+    table_.add(increment.key, increment.tick, increment.delta);
+    while (bounds_.size() < table_.groups()) split_bounds();
   }
 }
 
-// Moves later cells back, so that no probe stops short at the hole.
-void CounterEntries::erase_cell(std::size_t hole) {
-  HugeArray<Cell>& index = storage_->index;
-  const std::size_t mask = index.size() - 1;
-  for (std::size_t at = (hole + 1) & mask; index[at].number != 0; at = (at + 1) & mask) {
-    if (((at - index[at].key) & mask) >= ((at - hole) & mask)) {
-      index[hole] = index[at];
-      hole = at;
-    }
-  }
-  index[hole] = {};
-}
-
-inline void CounterEntries::unlink(Number number) {
-  HugeArray<Link>& links = storage_->links;
-  const Link link = links[number];
-  links[link.newer].older = link.older;
-  links[link.older].newer = link.newer;
-}
-
-inline void CounterEntries::link_as_newest(Number number) {
-  HugeArray<Link>& links = storage_->links;
-  links[number] = {.newer = 0, .older = links[0].older};
-  links[links[0].older].newer = number;
-  links[0].older = number;
+void CounterEntries::split_bounds() {
+  const auto half = static_cast<std::ptrdiff_t>(bounds_.size());
+  bounds_.resize(2 * bounds_.size());
+  std::copy_n(bounds_.begin(), half, bounds_.begin() + half);
 }
 
 }  // namespace seawall::quota

@@ -66,7 +66,8 @@ class History {
     return minute_.sum(latest_, now, static_cast<Tick>(duration.length().count()) / 5 - halves_to_come);
   }
 
-  bool has_lapsed(Tick now) const { return now - latest_ >= 12 * kFiveSeconds; }
+  static bool has_lapsed(Tick latest, Tick now) { return now - latest >= 12 * kFiveSeconds; }
+  bool has_lapsed(Tick now) const { return has_lapsed(latest_, now); }
 
  private:
   static constexpr Tick kFiveSeconds = 50;

@@ -98,10 +98,12 @@ LocalQuotas::~LocalQuotas() = default;
 
 LocalUsage LocalQuotas::usage() {
   const Parts::Step step{*parts_};
+  std::size_t counter_entries = 0;
+  for (const auto& [name, counter] : parts_->counters) counter_entries += counter->entries.size();
   LocalUsage usage = parts_->totals;
   usage.counters = parts_->counters.size();
   usage.boxes = parts_->boxes.size();
-  for (const auto& [name, counter] : parts_->counters) usage.counter_entries += counter->entries.size();
+  usage.counter_entries = counter_entries;
   for (const auto& [name, box] : parts_->boxes) usage.box_entries += box->entries.size(step.now);
   return usage;
 }

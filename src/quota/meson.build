@@ -1,5 +1,6 @@
 quota_lib = static_library('quota',
-  'arguments.cpp', 'box_entries.cpp', 'counter_entries.cpp', 'digest.cpp', 'local.cpp', 'quotas.cpp',
+  'arguments.cpp', 'box_entries.cpp', 'counter_entries.cpp', 'counter_table.cpp', 'digest.cpp', 'local.cpp',
+  'quotas.cpp',
   dependencies: base)
 rule_counts_lib = static_library('rule_counts',
   'redis/address.cpp', 'rules/allowance.cpp', 'rules/ledger.cpp', 'rules/shared_counts.cpp',

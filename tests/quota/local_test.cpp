@@ -1,5 +1,6 @@
 #include "seawall/quota/local.hpp"
 
+#include <map>
 #include <random>
 #include <thread>
 
@@ -66,6 +67,64 @@ TEST_F(Local, ACheckAlwaysAgreesWithTheRate) {
     ++verdicts[limited ? 1 : 0];
   }
   EXPECT_THAT(verdicts, testing::Each(testing::Gt(1000)));
+}
+
+// Every increment of the entries that a counter of that capacity keeps.
+class PlainCounter {
+ public:
+  explicit PlainCounter(std::size_t capacity) : capacity_(capacity) {}
+
+  void add(const std::string& entry, Instant now, std::int64_t delta) {
+    std::erase(by_age_, entry);
+    by_age_.push_back(entry);
+    increments_[entry].emplace_back(now, delta);
+    if (by_age_.size() <= capacity_) return;
+    increments_.erase(by_age_.front());
+    by_age_.erase(by_age_.begin());
+  }
+
+  std::int64_t rate(const std::string& entry, Instant now, std::chrono::seconds window) {
+    const Duration step = Duration{window} / (window == 60s ? 12 : 10);
+    std::int64_t count = 0;
+    for (const auto& [time, delta] : increments_[entry]) {
+      if (now.time_since_epoch() / step - time.time_since_epoch() / step < window / step) count += delta;
+    }
+    return count / window.count();
+  }
+
+ private:
+  std::size_t capacity_;
+  std::vector<std::string> by_age_;
+  std::map<std::string, std::vector<std::pair<Instant, std::int64_t>>> increments_;
+};
+
+TEST_F(Local, ChecksAgreeWithAPlainModelThroughGrowthEvictionAndPauses) {
+  constexpr std::array windows{1s, 10s, 60s};
+  std::array<int, 2> verdicts{};
+  for (unsigned seed = 1; seed <= 12; ++seed) {
+    std::minstd_rand pick{seed};
+    const std::size_t capacity = 1 + pick() % 300;
+    LocalQuotas few{options(capacity)};
+    const RateCounter real = few.counter("c");
+    const PenaltyBox boxed = few.box("b");
+    PlainCounter model{capacity};
+    for (int turn = 0; turn < 20'000; ++turn) {
+      now += pick() % 4000 == 0 ? pick() % 90 * 1000ms : pick() % 4 * 1ms;
+      const std::string entry = std::to_string(pick() % (1 + pick() % (2 * capacity)));
+      const auto delta = static_cast<std::int64_t>(pick() % (pick() % 50 == 0 ? 200 : 3));
+      const auto window = windows[(pick() % 100 == 0 ? pick() : seed) % windows.size()];
+      const std::int64_t limit = std::int64_t{1} << seed % 4 * 3;
+      model.add(entry, now, delta);
+      const bool limited = real.check_rate(entry, delta, Window{window}, Limit{limit}, boxed, Ttl{1min});
+      ASSERT_EQ(limited, model.rate(entry, now, window) > limit) << seed << " " << turn;
+      boxed.remove(entry);
+      ++verdicts[limited ? 1 : 0];
+      if (turn % 97 != 0) continue;
+      ASSERT_EQ(real.lookup_rate(entry, Window{window}), model.rate(entry, now, window))
+          << seed << " " << turn;
+    }
+  }
+  EXPECT_THAT(verdicts, testing::Each(testing::Gt(10'000)));
 }
 
 TEST_F(Local, RatesAreWholeAndEndWithTheirWindow) {
