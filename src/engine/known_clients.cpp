@@ -4,14 +4,18 @@ namespace seawall::engine {
 
 using table::Eviction;
 
-KnownClients::Record* KnownClients::find(const Identity& who, Subject subject) {
+[[gnu::always_inline]] inline KnownClients::Record* KnownClients::find(const Identity& who, Subject subject) {
   return table_.find(key_of(who, subject), [&](const Record& record) {
     return record.who == who.client.at(subject.scope) && record.subject == subject;
   });
 }
 
 KnownClients::Record* KnownClients::find_or_add(const Identity& who, Subject subject, Eviction eviction) {
-  if (Record* known = find(who, subject)) return known;
+  Record* known = find(who, subject);
+  return known != nullptr ? known : add(who, subject, eviction);
+}
+
+KnownClients::Record* KnownClients::add(const Identity& who, Subject subject, Eviction eviction) {
   Record* record = table_.claim(key_of(who, subject), turn_.second, eviction);
   if (record != nullptr) *record = {.who = who.client.at(subject.scope), .subject = subject};
   return record;
@@ -62,10 +66,19 @@ std::uint32_t KnownClients::trusted_from(const Identity& who) {
 
 // Without room for a record there is no count, which errs on the client's side.
 std::optional<Scope> KnownClients::take(const Identity& who, Holding holding, const policy::Cap& cap) {
-  for (const Scope scope : {Scope::client, Scope::subnet}) {
-    const Record* record = find(who, {scope});
-    if (record != nullptr && cap.at(scope) != 0 && record->holds[holding] >= cap.at(scope)) return scope;
+  const auto is_full = [&](const Record* record, Scope scope) {
+    return record != nullptr && cap.at(scope) != 0 && record->holds[holding] >= cap.at(scope);
+  };
+  Record* client = find(who, {Scope::client});
+  if (is_full(client, Scope::client)) return Scope::client;
+  Record* subnet = find(who, {Scope::subnet});
+  if (is_full(subnet, Scope::subnet)) return Scope::subnet;
+  if (client != nullptr && subnet != nullptr) [[likely]] {
+    ++client->holds[holding];
+    ++subnet->holds[holding];
+    return std::nullopt;
   }
+  // Adding one may push the other out.
   for (const Scope scope : {Scope::client, Scope::subnet}) {
     if (Record* record = find_or_add(who, {scope}, Eviction::only_lapsed)) ++record->holds[holding];
   }

@@ -37,7 +37,7 @@ bool may_end_head(std::string_view head, std::size_t fresh) {
 
 Responder::Responder(std::size_t capacity, const Seed& seed)
     : hash_(seed.derive(3)),
-      sessions_(capacity, table_stats_),
+      sessions_(capacity),
       loads_(2 * capacity),
       doorman_(seed.derive(3), stats_) {
   timers_.reserve(sessions_.capacity());
@@ -60,21 +60,13 @@ void Responder::parse(Bytes frame, Incoming& incoming) const {
   prefetch_line(&loads_[load_index(peer.client_hash)]);
 }
 
-void Responder::prefetch_session(Incoming& incoming, const Referral& referral, std::uint32_t second) const {
-  const Session* session = referral.kind == Referral::Kind::follow
-                               ? sessions_.likely_match(incoming.key)
-                               : &sessions_.likely_claim(incoming.key, second);
-  if (session != nullptr) prefetch_lines(session, sizeof *session);
-  incoming.likely_session = referral.kind == Referral::Kind::follow ? nullptr : session;
-}
-
 void Responder::receive(const Incoming& incoming, const Referral& referral, const policy::Snapshot& policy,
                         Instant now, FrameSink& sink) {
   const Occasion occasion{policy, now, sink};
   const wire::Packet& packet = incoming.packet;
   const table::Key key = incoming.key;
   const wire::Flow flow = packet.flow(wire::Toward::origin);
-  Session* session = sessions_.find(key, [&](const Session& known) { return known.socket.flow() == flow; });
+  Session* session = sessions_.find(key, flow);
 
   bool unwelcome = false;
   if (referral.kind != Referral::Kind::follow) {
@@ -103,7 +95,7 @@ void Responder::receive(const Incoming& incoming, const Referral& referral, cons
 
 Session* Responder::open(table::Key key, const wire::Packet& packet, const Referral& referral,
                          const Occasion& occasion) {
-  Session* session = sessions_.claim(key, second_of(occasion.now), table::Eviction::only_lapsed);
+  Session* session = sessions_.claim(key, second_of(occasion.now));
   if (session == nullptr) {
     stats_.table_full.add();
     return nullptr;
@@ -218,8 +210,7 @@ void Responder::release(Session& session) {
   if (session.load != nullptr) --*std::exchange(session.load, nullptr);
   session.serial = 0;
   session.tls.reset();
-  session.head.clear();
-  session.head.shrink_to_fit();
+  if (!session.head.empty()) std::string{}.swap(session.head);
 }
 
 }  // namespace seawall::responder

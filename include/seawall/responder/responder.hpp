@@ -7,7 +7,7 @@
 #include "seawall/engine/identity.hpp"
 #include "seawall/responder/doorman.hpp"
 #include "seawall/responder/handshake_queue.hpp"
-#include "seawall/table/slot_table.hpp"
+#include "seawall/responder/session_table.hpp"
 
 namespace seawall::responder {
 
@@ -31,13 +31,12 @@ class Responder {
     wire::Packet packet;
     table::Key key;
     std::uint64_t client_hash = 0;
-    const Session* likely_session = nullptr;
   };
   void parse(Bytes frame, Incoming& incoming) const;
-  void prefetch_session(Incoming& incoming, const engine::Referral& referral, std::uint32_t second) const;
-  static void prefetch_buffer(const Incoming& incoming) {
-    if (incoming.likely_session != nullptr) incoming.likely_session->socket.prefetch_buffer();
+  void prefetch_slot(const Incoming& incoming, const engine::Referral& referral, std::uint32_t second) const {
+    sessions_.prefetch_slot(incoming.key, referral.kind != engine::Referral::Kind::follow, second);
   }
+  void prefetch_session(const Incoming& incoming) const { sessions_.prefetch_session(incoming.key); }
   void receive(const Incoming& incoming, const engine::Referral& referral, const policy::Snapshot& policy,
                Instant now, FrameSink& sink);
 
@@ -75,8 +74,7 @@ class Responder {
   void release(Session& session);
 
   KeyedHash hash_;
-  table::TableStats table_stats_;
-  table::SlotTable<Session> sessions_;
+  SessionTable sessions_;
   std::vector<Timer> timers_;
   std::vector<std::uint16_t> loads_;  // By the hash of the client.
   std::uint64_t opened_ = 0;

@@ -26,9 +26,10 @@ struct alignas(kCacheLine) Session {
   std::unique_ptr<Tls> tls;  // Until the answer is written.
   Instant connected;
   Instant deadline;
-  std::uint64_t serial = 0;       // 0 in a slot that is free.
+  std::uint64_t serial = 0;       // 0 while it is unused.
   std::uint16_t* load = nullptr;  // Its client's count of sessions, while it is one of them.
   std::size_t timer = kNoTimer;
+  Session** slot = nullptr;  // In the table.
 };
 
 // Refers to a session that may be over by the time it is looked at.

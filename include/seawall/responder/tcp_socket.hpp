@@ -17,11 +17,6 @@ class TcpSocket {
   // Takes the connection over at a packet of the client's, which receive() is given next.
   void open(const wire::Packet& packet, table::PeerOptions options);
 
-  // Where an earlier connection's answer was, and the next one's will be.
-  void prefetch_buffer() const {
-    prefetch_lines(outgoing_.data(), std::min<std::size_t>(outgoing_.capacity(), 6 * kCacheLine));
-  }
-
   // Returns the bytes that are new and in order.
   Bytes receive(const wire::Packet& packet, Instant now);
 

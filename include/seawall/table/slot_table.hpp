@@ -1,6 +1,6 @@
 #pragma once
 
-#include <emmintrin.h>
+#include <smmintrin.h>
 
 #include <algorithm>
 #include <array>
@@ -131,11 +131,14 @@ class SlotTable {
     }
 
     unsigned least_held(std::uint32_t second) const {
-      int least = INT32_MAX;
-      for (unsigned way = 0; way < kWays; ++way) {
-        least = std::min(least, hold_left(way, second) * static_cast<int>(kWays) + static_cast<int>(way));
-      }
-      return static_cast<unsigned>(least) % kWays;
+      // The instruction compares without sign, so the times are shifted by half their range.
+      const __m128i earliest = _mm_set1_epi16(static_cast<short>(second ^ 0x8000));
+      const auto least_of = [&](unsigned first) {
+        const __m128i times = _mm_load_si128(reinterpret_cast<const __m128i*>(&held_until[first]));
+        const int time_and_way = _mm_cvtsi128_si32(_mm_minpos_epu16(_mm_sub_epi16(times, earliest)));
+        return std::rotl(static_cast<std::uint32_t>(time_and_way), 16) + first;
+      };
+      return std::min(least_of(0), least_of(kWays / 2)) % kWays;
     }
   };
 
