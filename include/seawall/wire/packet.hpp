@@ -46,8 +46,11 @@ struct Packet {
   std::uint16_t source_port() const { return Be16::load(frame + transport_offset); }
   std::uint16_t destination_port() const { return Be16::load(frame + transport_offset + 2); }
   Flow flow(Toward heading) const {
-    if (heading == Toward::origin) return {source, destination, source_port(), destination_port()};
-    return {destination, source, destination_port(), source_port()};
+    const std::uint32_t ports = Be32::load(frame + transport_offset);
+    const auto from = static_cast<std::uint16_t>(ports >> 16);
+    const auto to = static_cast<std::uint16_t>(ports);
+    return heading == Toward::origin ? Flow{source, destination, from, to}
+                                     : Flow{destination, source, to, from};
   }
   // Of a packet on its way to the origin.
   Link link() const {
