@@ -26,12 +26,12 @@ std::size_t PrefixFilter::subnets_in(const Prefix& prefix) {
   return std::size_t{1} << (subnet_length - std::min(prefix.length(), subnet_length));
 }
 
-bool PrefixFilter::has_room_for(const Prefix& prefix) const {
-  return std::min((marked_ + subnets_in(prefix)) * kBitsPerMark, kMostBits) <= last_subnet_ + 1;
+bool PrefixFilter::has_room_for(std::size_t subnets) const {
+  return std::min((marked_ + subnets) * kBitsPerMark, kMostBits) <= last_subnet_ + 1;
 }
 
 void PrefixFilter::mark(const Prefix& prefix) {
-  assert(has_room_for(prefix));
+  assert(has_room_for(subnets_in(prefix)));
   marked_ += subnets_in(prefix);
   prefix.is_v4() ? mark_v4(prefix) : mark_v6(prefix);
 }

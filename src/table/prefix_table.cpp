@@ -146,11 +146,26 @@ void PrefixTable::rebuild(std::size_t index, std::size_t size, Keep keep) {
 // Afterwards the shard is this table's alone, and has room for one more.
 void PrefixTable::make_editable(std::size_t index) {
   const Shard& shard = *shards_[index];
-  if ((shard.size + 1) * 5 > std::size_t{shard.homes} * kWays * 3 || shard.removed > shard.homes) {
+  if (!shard.has_room_for(1) || shard.removed > shard.homes) {
     rebuild(index, shard.size + 1, [](const Slot&) { return true; });
   } else if (shards_[index].use_count() > 1) {
     install(index, std::make_shared<Shard>(shard));
   }
+}
+
+void PrefixTable::reserve(std::span<const Prefix> prefixes) {
+  std::array<std::size_t, kShards> coming{};
+  std::size_t subnets = 0;
+  for (const Prefix& prefix : prefixes) {
+    ++coming[home_of(name_of(prefix)).shard];
+    subnets += PrefixFilter::subnets_in(prefix);
+  }
+  for (std::size_t index = 0; index < kShards; ++index) {
+    if (shards_[index]->has_room_for(coming[index])) continue;
+    // Less to spare than after growing, since few more are likely to follow.
+    rebuild(index, (shards_[index]->size + coming[index]) * 7 / 8 + 1, [](const Slot&) { return true; });
+  }
+  if (!filter_->has_room_for(subnets)) renew_filter(subnets);
 }
 
 void PrefixTable::put(const ListEntry& entry) {
@@ -206,7 +221,7 @@ std::size_t PrefixTable::bytes() const {
 }
 
 void PrefixTable::mark(const Prefix& prefix) {
-  if (!filter_->has_room_for(prefix)) return renew_filter();
+  if (!filter_->has_room_for(PrefixFilter::subnets_in(prefix))) return renew_filter();
   if (filter_.use_count() > 1) filter_ = std::make_shared<PrefixFilter>(*filter_);
   filter_->mark(prefix);
 }
@@ -218,8 +233,8 @@ void PrefixTable::note_erased(std::size_t count) {
   if (stale_marks_ > std::accumulate(sizes_.begin(), sizes_.end(), std::size_t{0})) renew_filter();
 }
 
-void PrefixTable::renew_filter() {
-  std::size_t subnets = 0;
+void PrefixTable::renew_filter(std::size_t subnets_to_come) {
+  std::size_t subnets = subnets_to_come;
   for_each([&](const ListEntry& entry) { subnets += PrefixFilter::subnets_in(entry.prefix); });
   // With room to grow, so that adding and erasing in turn does not renew it each time.
   filter_ = std::make_shared<PrefixFilter>(hash_, subnets + subnets / 4);

@@ -20,7 +20,7 @@ class PrefixFilter {
 
   // How many subnets marking it adds, at most.
   static std::size_t subnets_in(const Prefix& prefix);
-  bool has_room_for(const Prefix& prefix) const;
+  bool has_room_for(std::size_t subnets) const;
   void mark(const Prefix& prefix);
 
   // The bit that says whether an address may be held.

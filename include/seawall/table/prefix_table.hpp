@@ -46,6 +46,8 @@ class PrefixTable {
 
   // Adds the entry, or replaces the one with the same identity.
   void put(const ListEntry& entry);
+  // Makes room for them at once, which is quicker than growing as each is put.
+  void reserve(std::span<const Prefix> prefixes);
   // These two read only the identity.
   bool erase(const ListEntry& entry);
   std::optional<ListEntry> find(const ListEntry& entry) const;
@@ -128,6 +130,8 @@ class PrefixTable {
           buckets(home_count + 1),
           slots(buckets.size() * kWays) {}
 
+    bool has_room_for(std::size_t more) const { return (size + more) * 5 <= std::size_t{homes} * kWays * 3; }
+
     std::uint32_t homes;
     std::vector<Bucket> buckets;  // The homes, and as many more as overflow from them.
     std::vector<Slot> slots;
@@ -200,7 +204,7 @@ class PrefixTable {
   void make_editable(std::size_t index);
   void mark(const Prefix& prefix);
   void note_erased(std::size_t count);
-  void renew_filter();
+  void renew_filter(std::size_t subnets_to_come = 0);
 
   KeyedHash hash_;
   std::shared_ptr<PrefixFilter> filter_;
