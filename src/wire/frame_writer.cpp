@@ -33,6 +33,7 @@ std::uint16_t copy_and_sum(std::uint8_t* to, Bytes bytes) {
   using Words = std::uint64_t __attribute__((vector_size(16)));
   Words sums{};
   std::size_t at = 0;
+#pragma GCC unroll 4
   for (; at + sizeof(Words) <= bytes.size(); at += sizeof(Words)) {
     Words words;
     std::memcpy(&words, &bytes[at], sizeof words);
@@ -40,6 +41,12 @@ std::uint16_t copy_and_sum(std::uint8_t* to, Bytes bytes) {
     sums += (words >> 32) + (words & 0xffff'ffff);
   }
   std::uint64_t sum = sums[0] + sums[1];
+  for (; at + sizeof(std::uint32_t) <= bytes.size(); at += sizeof(std::uint32_t)) {
+    std::uint32_t word = 0;
+    std::memcpy(&word, &bytes[at], sizeof word);
+    put(to + at, word);
+    sum += word;
+  }
   for (; at < bytes.size(); ++at) {
     to[at] = bytes[at];
     sum += std::uint64_t{bytes[at]} << at % 2 * 8;

@@ -2,7 +2,9 @@
 
 #include <rte_malloc.h>
 #include <rte_ring.h>
+#include <rte_ring_peek_zc.h>
 
+#include <algorithm>
 #include <memory>
 #include <span>
 #include <type_traits>
@@ -23,14 +25,26 @@ class Ring {
   explicit Ring(std::size_t capacity, int socket = SOCKET_ID_ANY)
       : ring_(create_ring(kSize, capacity, socket)) {}
 
-  // Both return how many they moved.
+  // Both return how many they moved. They copy for themselves, as DPDK would move four bytes at a time.
   std::size_t push(std::span<const T> items) {
-    return rte_ring_sp_enqueue_burst_elem(ring_.get(), static_cast<const void*>(items.data()), kSize,
-                                          static_cast<unsigned>(items.size()), nullptr);
+    rte_ring_zc_data room{};
+    const unsigned count = rte_ring_enqueue_zc_burst_elem_start(
+        ring_.get(), kSize, static_cast<unsigned>(items.size()), &room, nullptr);
+    if (count == 0) return 0;
+    std::copy_n(items.data(), room.n1, static_cast<T*>(room.ptr1));
+    std::copy_n(items.data() + room.n1, count - room.n1, static_cast<T*>(room.ptr2));
+    rte_ring_enqueue_zc_elem_finish(ring_.get(), count);
+    return count;
   }
   std::size_t pop(std::span<T> items) {
-    return rte_ring_sc_dequeue_burst_elem(ring_.get(), static_cast<void*>(items.data()), kSize,
-                                          static_cast<unsigned>(items.size()), nullptr);
+    rte_ring_zc_data held{};
+    const unsigned count = rte_ring_dequeue_zc_burst_elem_start(
+        ring_.get(), kSize, static_cast<unsigned>(items.size()), &held, nullptr);
+    if (count == 0) return 0;
+    T* rest = std::copy_n(static_cast<const T*>(held.ptr1), held.n1, items.data());
+    std::copy_n(static_cast<const T*>(held.ptr2), count - held.n1, rest);
+    rte_ring_dequeue_zc_elem_finish(ring_.get(), count);
+    return count;
   }
   bool push(const T& item) { return push(std::span{&item, 1}) == 1; }
 
