@@ -36,8 +36,7 @@ void SlowPath::answer(std::span<const ReferredPacket> packets, const policy::Sna
     responder_.parse(bytes_of(mbufs[index]), incoming_[index]);
   for (std::size_t index = 0; index < packets.size(); ++index)
     responder_.prefetch_slot(incoming_[index], packets[index].referral, second_of(now));
-  for (std::size_t index = 0; index < packets.size(); ++index)
-    responder_.prefetch_session(incoming_[index]);
+  for (std::size_t index = 0; index < packets.size(); ++index) responder_.prefetch_session(incoming_[index]);
   for (std::size_t index = 0; index < packets.size(); ++index) {
     if (packets[index].earlier_head != nullptr) remember(packets[index].earlier_head);
     responder_.receive(incoming_[index], packets[index].referral, policy, now, *this);

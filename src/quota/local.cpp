@@ -17,7 +17,7 @@ struct LocalCounter : Named::State {
   LocalCounter(std::string_view counter, const LocalOptions& options, std::uint64_t& evictions)
       : State{std::string{counter}}, entries(options.entries, evictions) {}
 
-  bool is_idle(Instant now) { return entries.is_idle(tick_of(now)); }
+  bool is_idle(Instant now) const { return entries.is_idle(tick_of(now)); }
 
   CounterEntries entries;
 };

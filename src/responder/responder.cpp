@@ -36,10 +36,7 @@ bool may_end_head(std::string_view head, std::size_t fresh) {
 }  // namespace
 
 Responder::Responder(std::size_t capacity, const Seed& seed)
-    : hash_(seed.derive(3)),
-      sessions_(capacity),
-      loads_(2 * capacity),
-      doorman_(seed.derive(3), stats_) {
+    : hash_(seed.derive(3)), sessions_(capacity), loads_(2 * capacity), doorman_(seed.derive(3), stats_) {
   timers_.reserve(sessions_.capacity());
   stats_.capacity.set(sessions_.capacity());
 }

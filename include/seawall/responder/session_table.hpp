@@ -19,7 +19,8 @@ class SessionTable {
   void prefetch(table::Key key) const { slots_.prefetch(key); }
   // The stage after prefetch().
   void prefetch_slot(table::Key key, bool opens, std::uint32_t second) const {
-    if (!slots_.prefetch_entry(key) && opens) prefetch_line(&slots_.likely_claim(key, second));
+    if (!slots_.prefetch_entry(key) && opens)
+      prefetch_line(static_cast<const void*>(&slots_.likely_claim(key, second)));
   }
   // The stage after that.
   void prefetch_session(table::Key key) const {
