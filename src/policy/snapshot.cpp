@@ -5,10 +5,7 @@ namespace {
 
 void add_lists(table::PrefixTable& table, const std::vector<PrefixList>& lists, table::Listing listing) {
   for (std::uint32_t index = 0; index < lists.size(); ++index) {
-    table.reserve(lists[index].prefixes);
-    for (const Prefix& prefix : lists[index].prefixes) {
-      table.put({.prefix = prefix, .listing = listing, .note = index});
-    }
+    table.put_all(lists[index].prefixes, {.listing = listing, .note = index});
   }
 }
 

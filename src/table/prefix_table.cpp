@@ -153,19 +153,29 @@ void PrefixTable::make_editable(std::size_t index) {
   }
 }
 
-void PrefixTable::reserve(std::span<const Prefix> prefixes) {
-  std::array<std::size_t, kShards> coming{};
+// A shard at a time, so that it grows once and stays in the cache.
+void PrefixTable::put_all(std::span<const Prefix> prefixes, ListEntry entry) {
+  std::array<std::vector<std::uint32_t>, kShards> coming;
   std::size_t subnets = 0;
-  for (const Prefix& prefix : prefixes) {
-    ++coming[home_of(name_of(prefix)).shard];
-    subnets += PrefixFilter::subnets_in(prefix);
-  }
-  for (std::size_t index = 0; index < kShards; ++index) {
-    if (shards_[index]->has_room_for(coming[index])) continue;
-    // Less to spare than after growing, since few more are likely to follow.
-    rebuild(index, (shards_[index]->size + coming[index]) * 7 / 8 + 1, [](const Slot&) { return true; });
+  for (std::uint32_t place = 0; place < prefixes.size(); ++place) {
+    coming[home_of(name_of(prefixes[place])).shard].push_back(place);
+    subnets += PrefixFilter::subnets_in(prefixes[place]);
   }
   if (!filter_->has_room_for(subnets)) renew_filter(subnets);
+
+  std::vector<Prefix> gathered;
+  for (std::size_t index = 0; index < kShards; ++index) {
+    gathered.clear();
+    for (const std::uint32_t place : std::exchange(coming[index], {})) gathered.push_back(prefixes[place]);
+    if (!shards_[index]->has_room_for(gathered.size())) {
+      // With less to spare than after growing, since few more are likely to follow.
+      rebuild(index, (shards_[index]->size + gathered.size()) * 7 / 8 + 1, [](const Slot&) { return true; });
+    }
+    for (const Prefix& prefix : gathered) {
+      entry.prefix = prefix;
+      put(entry);
+    }
+  }
 }
 
 void PrefixTable::put(const ListEntry& entry) {

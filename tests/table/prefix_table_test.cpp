@@ -68,6 +68,17 @@ class PrefixTableModel : public testing::TestWithParam<unsigned> {
     }
   }
 
+  void put_many(ModelledPrefixes& model) {
+    ListEntry entry = any_entry();
+    std::vector<Prefix> prefixes(below(1000));
+    for (Prefix& prefix : prefixes) {
+      prefix = entry.prefix = any_entry().prefix;
+      model.forget(entry);
+      model.list.push_back(entry);
+    }
+    model.table.put_all(prefixes, entry);
+  }
+
   void compare(const ModelledPrefixes& model) {
     std::size_t visited = 0;
     model.table.for_each([&](const ListEntry&) { ++visited; });
@@ -99,6 +110,7 @@ TEST_P(PrefixTableModel, AgreesWithALinearSearchThroughCopiesAndErases) {
   std::vector<ModelledPrefixes> generations(1);
   for (int generation = 1; generation <= 8; ++generation) {
     ModelledPrefixes model = generations.back();
+    if (generation % 3 == 0) put_many(model);
     for (int step = 0; step < 400; ++step) change(model);
     if (generation % 4 == 0) {
       const auto expired = [](const ListEntry& entry) { return entry.expires < instant_of(80); };

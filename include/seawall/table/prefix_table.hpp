@@ -46,8 +46,8 @@ class PrefixTable {
 
   // Adds the entry, or replaces the one with the same identity.
   void put(const ListEntry& entry);
-  // Makes room for them at once, which is quicker than growing as each is put.
-  void reserve(std::span<const Prefix> prefixes);
+  // put() of `entry` with each of the prefixes in place of its own, and several times quicker.
+  void put_all(std::span<const Prefix> prefixes, ListEntry entry);
   // These two read only the identity.
   bool erase(const ListEntry& entry);
   std::optional<ListEntry> find(const ListEntry& entry) const;
