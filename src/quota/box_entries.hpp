@@ -31,8 +31,13 @@ class BoxEntries {
  private:
   struct Stay {
     Instant expires;
+    // Its place in `by_expiry_`. Each check over the limit extends a stay, so that is put right only once it
+    // comes first.
+    Instant filed;
     std::optional<Address> address;
   };
+
+  bool refile_first();
 
   std::size_t capacity_;
   std::uint64_t& evictions_;

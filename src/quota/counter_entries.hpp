@@ -3,22 +3,20 @@
 #include <array>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "counter_table.hpp"
 
 namespace seawall::quota {
 
-// One counter. A full table does not fit the cache, and waiting for it would be most of a check. So a small
-// array of upper bounds settles a check that is well within its limit, and increments wait in a batch while
-// their cells are fetched. Every read applies the batch first.
+// One counter. A full table does not fit the cache, and waiting for it would be most of a check. So the
+// table's bounds, which do fit, settle a check that is well within its limit, and increments wait in a batch
+// while their cells are fetched. Every read applies the batch first.
 class CounterEntries {
  public:
   // Counts in `evictions` when it drops an entry that had not lapsed.
-  CounterEntries(std::size_t capacity, std::uint64_t& evictions)
-      : table_(capacity, evictions), bounds_(table_.groups()) {}
+  CounterEntries(std::size_t capacity, std::uint64_t& evictions) : table_(capacity, evictions) {}
 
-  void prefetch(Digest key) const { prefetch_line(&bounds_[table_.group_of(key)]); }
+  void prefetch(Digest key) { prefetch_line(&table_.bound_of(key)); }
   // Null if the key is absent.
   const History* find(Digest key);
   void add(Digest key, Tick now, std::uint32_t delta);
@@ -30,29 +28,20 @@ class CounterEntries {
   bool is_idle(Tick now) const { return !latest_ || History::has_lapsed(*latest_, now); }
 
  private:
-  // No key of a group has a higher count, in this window or a shorter one. Time only lowers a count.
-  struct Bound {
-    static constexpr std::uint16_t kNone = (1 << 14) - 1;
-
-    std::uint16_t count : 14 = 0;
-    std::uint16_t shortness : 2 = 0;  // Of the window: 0 for the longest.
-  };
   struct Increment {
     Digest key = 0;
     Tick tick = 0;
     std::uint32_t delta = 0;
   };
 
-  Bound& enqueue(Digest key, Tick now, std::uint32_t delta);
   std::uint64_t exact_count(Digest key, Tick now, Window window);
   void apply_batch();
-  void split_bounds();
 
   CounterTable table_;
-  std::vector<Bound> bounds_;
   std::optional<Tick> latest_;
   std::size_t exact_counts_ = 0;
   std::size_t batched_ = 0;
+  std::size_t applied_ = 0;  // Of the batch. If memory runs out, the rest wait for the next call.
   std::array<Increment, 32> batch_;
 };
 

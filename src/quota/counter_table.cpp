@@ -6,7 +6,9 @@
 namespace seawall::quota {
 
 CounterTable::Storage::Storage(std::size_t room)
-    : histories(room), index(std::bit_ceil(room + room / 4 + kHomesInGroup)) {}
+    : histories(room),
+      index(std::bit_ceil(room + room / 4 + kHomesInGroup)),
+      bounds(index.size() / kHomesInGroup) {}
 
 CounterTable::CounterTable(std::size_t capacity, std::uint64_t& evictions)
     : capacity_(capacity),
@@ -49,14 +51,16 @@ const History* CounterTable::find(Digest key) {
   return cell.turn == 0 ? nullptr : &settled_history(cell);
 }
 
-std::uint64_t CounterTable::highest_count(std::size_t group, Tick now, Window window) {
+void CounterTable::tighten_bound(Digest key, Tick now, Window window) {
+  const std::size_t group = group_of(key);
   std::uint64_t highest = 0;
   for (std::size_t step = 0;; ++step) {
     Cell& cell = storage_->index[home_of(group * kHomesInGroup + step)];
-    if (cell.turn == 0 && step + 1 >= kHomesInGroup) return highest;
+    if (cell.turn == 0 && step + 1 >= kHomesInGroup) break;
     if (cell.turn != 0 && group_of(cell.key) == group)
       highest = std::max(highest, settled_history(cell).count(now, window));
   }
+  storage_->bounds[group] = {highest, window};
 }
 
 CounterTable::Cell& CounterTable::insert(Digest key, Tick now) {
@@ -102,10 +106,12 @@ void CounterTable::choose_candidates() {
   }
   std::ranges::sort(sample);
   const std::uint64_t newest = sample[sample.size() / 8];
+  std::vector<Candidate> chosen;
   for (const Cell& cell : storage_->index) {
-    if (cell.turn - 1 < newest) candidates_.push_back({cell.turn, cell.key});
+    if (cell.turn - 1 < newest) chosen.push_back({cell.turn, cell.key});  // A free cell's 0 wraps around.
   }
-  std::ranges::sort(candidates_, std::greater{}, &Candidate::turn);
+  std::ranges::sort(chosen, std::greater{}, &Candidate::turn);
+  candidates_ = std::move(chosen);
 }
 
 void CounterTable::grow() {
@@ -115,6 +121,8 @@ void CounterTable::grow() {
   for (const Cell& cell : smaller->index) {
     if (cell.turn != 0) cell_of(cell.key) = cell;
   }
+  for (std::size_t group = 0; group < storage_->bounds.size(); ++group)
+    storage_->bounds[group] = smaller->bounds[group % smaller->bounds.size()];
 }
 
 // Moves later cells back, so that no probe stops short at the hole.

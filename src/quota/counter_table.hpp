@@ -18,15 +18,34 @@ class CounterTable {
   CounterTable(std::size_t capacity, std::uint64_t& evictions);
 
   void prefetch(Digest key) const { prefetch_lines(&storage_->index[home_of(key)], 2 * kCacheLine); }
+  // If it throws for lack of memory, nothing has changed.
   void add(Digest key, Tick now, std::uint32_t delta);
   // Null if the key is absent.
   const History* find(Digest key);
 
-  // Keys with neighbouring homes form a group. When the groups double, group g splits into g and g +
-  // groups().
-  std::size_t groups() const { return storage_->index.size() / kHomesInGroup; }
-  std::size_t group_of(Digest key) const { return home_of(key) / kHomesInGroup; }
-  std::uint64_t highest_count(std::size_t group, Tick now, Window window);
+  // Keys with neighbouring homes form a group, and none of them has a higher count than the group's bound,
+  // in its window or a shorter one. Time only lowers a count. The caller raises it before it adds.
+  class Bound {
+   public:
+    Bound() = default;
+    Bound(std::uint64_t count, Window window) : shortness_(shortness_of(window)) { raise(count); }
+
+    void raise(std::uint64_t delta) { count_ = std::min<std::uint64_t>(count_ + delta, kNone); }
+    bool is_below(std::uint64_t count, Window window) const {
+      return shortness_ <= shortness_of(window) && count_ < std::min<std::uint64_t>(count, kNone);
+    }
+
+   private:
+    static constexpr std::uint16_t kNone = (1 << 14) - 1;
+    static std::uint16_t shortness_of(Window window) {
+      return (window.length().count() < 60 ? 1 : 0) + (window.length().count() < 10 ? 1 : 0);
+    }
+
+    std::uint16_t count_ : 14 = 0;
+    std::uint16_t shortness_ : 2 = 0;
+  };
+  Bound& bound_of(Digest key) { return storage_->bounds[group_of(key)]; }
+  void tighten_bound(Digest key, Tick now, Window window);
 
   std::size_t size() const { return size_; }
 
@@ -52,9 +71,11 @@ class CounterTable {
 
     HugeArray<History> histories;
     HugeArray<Cell> index;  // Linear probing, at most four fifths full.
+    HugeArray<Bound> bounds;
   };
 
   std::size_t home_of(std::uint64_t position) const { return position & (storage_->index.size() - 1); }
+  std::size_t group_of(Digest key) const { return home_of(key) / kHomesInGroup; }
   Cell& cell_of(Digest key);
   History& settled_history(Cell& cell);
   Cell& insert(Digest key, Tick now);

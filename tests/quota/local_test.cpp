@@ -214,6 +214,21 @@ TEST_F(Local, AFullBoxDropsTheNearestToExpiryAndTellsOfAddresses) {
   EXPECT_THAT(changes, testing::ElementsAre("b +192.0.2.1", "b -192.0.2.1"));
 }
 
+TEST_F(Local, AnExtendedStayCountsByItsNewExpiry) {
+  LocalQuotas few{options(2)};
+  const PenaltyBox full = few.box("b");
+  full.add("extended", Ttl{1min});
+  full.add("middle", Ttl{2min});
+  full.add("extended", Ttl{3min});
+  full.add("new", Ttl{1min});
+  EXPECT_TRUE(full.has("extended") && full.has("new") && !full.has("middle"));
+  full.add("new", Ttl{2min});
+  for (const std::size_t left : {2, 1, 0}) {
+    now += 1min;
+    EXPECT_EQ(few.usage().box_entries, left);
+  }
+}
+
 TEST_F(Local, NamesAreBoundedAndIdleOnesMakeRoom) {
   LocalQuotas few{options(10, 2)};
   const RateCounter kept = few.counter("open");
