@@ -21,9 +21,15 @@ TEST(Threads, ARingCarriesItemsAndWhatTheyPointToInOrder) {
   std::vector<int> numbers(20'000);
   Ring<const int*> ring{64};
   const std::jthread producer{[&] {
-    for (std::size_t index = 0; index < numbers.size(); ++index) {
-      numbers[index] = static_cast<int>(index);
-      while (!ring.push(&numbers[index])) std::this_thread::yield();
+    // Five at a time, so that some pushes lie across the ring's end.
+    std::array<const int*, 5> some{};
+    for (std::size_t index = 0; index < numbers.size();) {
+      for (const int*& item : some) {
+        numbers[index] = static_cast<int>(index);
+        item = &numbers[index++];
+      }
+      for (std::span<const int*> rest{some}; !rest.empty(); std::this_thread::yield())
+        rest = rest.subspan(ring.push(rest));
     }
   }};
   std::array<const int*, 16> burst{};

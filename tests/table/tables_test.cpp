@@ -123,6 +123,21 @@ TEST_F(Slots, TheHoldThatEndsFirstGoesFirst) {
   EXPECT_EQ(stats.evicted.value(), 16);
 }
 
+TEST_F(Slots, HoldsKeepTheirOrderInThePastAndAcrossTheWrapOfTheirSixteenBits) {
+  constexpr std::uint32_t wrap = 5 << 16;
+  for (const std::uint32_t now : {wrap - 3, wrap + 3, wrap + (1 << 15)}) {
+    const auto rank_of = [](int value) { return static_cast<std::uint32_t>(value * 7 % 16); };
+    for (int value = 1; value <= 16; ++value)
+      table.hold(*add(value, Eviction::any, now), now - 8 + rank_of(value), now);
+    for (std::uint32_t rank = 0; rank < 16; ++rank) {
+      int* taken = table.claim(first_bucket(0), now, Eviction::any);
+      EXPECT_EQ(rank_of(*taken), rank);
+      table.hold(*taken, now + 100, now);
+    }
+    table.visit_bucket(0, [&](const int& entry) { table.erase(entry); });
+  }
+}
+
 TEST(HalfOpenTable, LosesItsOldestAndForgetsAfterAMinute) {
   TableStats stats;
   HalfOpenTable table{1024, stats};
