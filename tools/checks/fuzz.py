@@ -20,7 +20,7 @@ from .tidy import Flag, files_in, flags_of, merged
 
 class Target(NamedTuple):
     quick_inputs: int
-    longest_input: int
+    longest_quick_input: int
     is_script: bool = False  # Any bytes make a good seed.
 
 
@@ -28,6 +28,7 @@ TARGETS = {"packet": Target(20_000, 256), "frames": Target(500, 256, True), "tcp
            "http": Target(3000, 512), "head": Target(1000, 512), "tls": Target(1000, 512),
            "lists": Target(2000, 512), "config": Target(1000, 768), "capture": Target(2000, 512),
            "journal": Target(500, 512), "admin": Target(2000, 256)}
+LONGEST_TIMED_INPUT = 20_000  # Past the longest head and the longest TLS record.
 SOURCES = ROOT / "tests/fuzz"
 OUT = BUILD / "fuzz"
 FUZZER = OUT / "fuzzer"
@@ -96,6 +97,12 @@ def seeds_of(target: str) -> list[bytes]:
     return seeds
 
 
+def lengthened(seed: bytes) -> bytes:
+    """The seed with some bytes of its middle repeated, to about LONGEST_TIMED_INPUT."""
+    middle = len(seed) // 2
+    return seed[:middle] + seed[middle:middle + 8] * ((LONGEST_TIMED_INPUT - len(seed)) // 8) + seed[middle:]
+
+
 def run(target: str, seconds: int | None) -> bool:
     """A timed run keeps its corpus for the next one. A quick run starts from the seeds alone."""
     with tempfile.TemporaryDirectory(dir=IN_MEMORY) as scratch:
@@ -103,12 +110,16 @@ def run(target: str, seconds: int | None) -> bool:
         corpus.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds_of(target)):
             (corpus / f"seed-{number}").write_bytes(seed)
+        if seconds:
+            # libFuzzer would take far longer than a run to grow its inputs so long.
+            for number, seed in enumerate(seeds_of(target)[:3]):
+                (corpus / f"long-seed-{number}").write_bytes(lengthened(seed))
         quick_inputs, longest_input, _ = TARGETS[target]
-        length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={quick_inputs}"]
+        length = ([f"-max_total_time={seconds}", f"-max_len={LONGEST_TIMED_INPUT}"] if seconds else
+                  ["-seed=1", f"-runs={quick_inputs}", f"-max_len={longest_input}", "-len_control=0"])
         result = subprocess.run(
-            [str(FUZZER), *length, f"-max_len={longest_input}", "-len_control=0", "-timeout=30",
-             "-print_funcs=0", f"-dict={SOURCES / 'words.dict'}", f"-artifact_prefix={OUT}/{target}-",
-             str(corpus)],
+            [str(FUZZER), *length, "-timeout=30", "-print_funcs=0", f"-dict={SOURCES / 'words.dict'}",
+             f"-artifact_prefix={OUT}/{target}-", str(corpus)],
             cwd=scratch, env=ENVIRONMENT | {"FUZZ_TARGET": target}, stderr=subprocess.PIPE, text=True,
             errors="replace")
     done = re.search(r"^#(\d+)\s+DONE\s+cov: (\d+)", result.stderr, re.MULTILINE)
