@@ -18,29 +18,27 @@ policy_sources = files(
   'config/slow_limits.cpp',
   'config/toml_file.cpp',
   'config/value.cpp',
-  'lists/builder.cpp',
-  'lists/entry.cpp',
-  'lists/json_list.cpp',
-  'lists/list_reader.cpp',
-  'lists/row.cpp',
-  'lists/text_list.cpp',
   'page_template.cpp',
   'port_spec.cpp',
   'rate.cpp',
   'service_map.cpp',
   'snapshot.cpp',
-  'text.cpp',
-  'text_file.cpp',
 )
 hyperscan = dependency('libhs', include_type: 'system')
 policy_lib = static_library('policy', policy_sources,
-  dependencies: [table, quota, wire, hyperscan, openssl, dependency('tomlplusplus', include_type: 'system'),
-    dependency('nlohmann_json')],
+  dependencies: [table, quota, wire, hyperscan, openssl, dependency('tomlplusplus', include_type: 'system')],
   override_options: ['optimization=1'])
+
+# A list can have millions of lines, so its readers are fully optimised.
+policy_lists_lib = static_library('policy_lists',
+  'lists/builder.cpp', 'lists/entry.cpp', 'lists/json_list.cpp', 'lists/list_reader.cpp', 'lists/row.cpp',
+  'lists/text_list.cpp', 'text.cpp', 'text_file.cpp',
+  dependencies: [base, dependency('RapidJSON', include_type: 'system')])
 
 # These are on the packet path, so they are fully optimised.
 policy_rules_lib = static_library('policy_rules',
   'passes.cpp', 'rules/path.cpp', 'rules/patterns.cpp', 'rules/prefix_tree.cpp', 'rules/request_key.cpp',
   'rules/rule_book.cpp', 'rules/rule_set.cpp',
   dependencies: [quota, wire, hyperscan, openssl])
-policy = declare_dependency(link_with: [policy_lib, policy_rules_lib], dependencies: [table, quota, wire, openssl])
+policy = declare_dependency(link_with: [policy_lib, policy_lists_lib, policy_rules_lib],
+  dependencies: [table, quota, wire, openssl])

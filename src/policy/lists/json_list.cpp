@@ -1,7 +1,8 @@
 // Publishers agree on no schema, so every string that is an entry counts, wherever it stands.
 #include <fmt/core.h>
+#include <rapidjson/error/en.h>
+#include <rapidjson/reader.h>
 
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "../text.hpp"
@@ -10,55 +11,51 @@
 namespace seawall::policy {
 namespace {
 
+// NOLINTBEGIN(readability-identifier-naming): RapidJSON gives these classes' members their names.
+
 // Feeds the parser from the file, so that neither the text nor a tree of it is ever held whole.
-struct TextIterator {
-  using iterator_category = std::input_iterator_tag;
-  using value_type = char;
-  using difference_type = std::ptrdiff_t;
-  using pointer = const char*;
-  using reference = char;
+struct TextStream {
+  using Ch = char;
 
-  TextFile* file = nullptr;
+  // A text file has no zero byte, which marks the end here.
+  char Peek() const { return static_cast<char>(std::max(file.peek(), 0)); }
+  char Take() const { return static_cast<char>(std::max(file.get(), 0)); }
+  static std::size_t Tell() { return 0; }
+  // These are called only when parsing in place.
+  static char* PutBegin() { return nullptr; }
+  static void Put(char /*letter*/) {}
+  static std::size_t PutEnd(char* /*begin*/) { return 0; }
 
-  char operator*() const { return static_cast<char>(file->peek()); }
-  TextIterator& operator++() {
-    file->get();
-    return *this;
-  }
-  // Only ever compared with the end.
-  bool operator==(const TextIterator& /*end*/) const { return file->peek() == TextFile::kEnd; }
+  TextFile& file;
 };
 
-class JsonListReader final : public nlohmann::json::json_sax_t {
+class JsonListReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonListReader> {
  public:
   JsonListReader(const TextFile& file, ListBuilder& list) : file_(file), list_(list) {}
 
   bool saw_values() const { return saw_values_; }
 
-  bool null() override { return true; }
-  bool boolean(bool value) override { return !value || scalar("true"); }
-  bool number_integer(number_integer_t value) override { return scalar(std::to_string(value)); }
-  bool number_unsigned(number_unsigned_t value) override {
-    return value == 0 || scalar(std::to_string(value));
+  bool Bool(bool value) { return !value || scalar("true"); }
+  bool RawNumber(const char* digits, std::size_t size, bool /*copy*/) {
+    const std::string_view text{digits, size};
+    return text == "0" || scalar(text);
   }
-  bool number_float(number_float_t /*value*/, const string_t& text) override { return scalar(text); }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool start_array(std::size_t /*size*/) override { return open(levels_.empty() ? "" : levels_.back().key); }
-  bool end_array() override { return close(); }
-  bool start_object(std::size_t /*size*/) override {
+  bool StartArray() { return open(levels_.empty() ? "" : levels_.back().key); }
+  bool EndArray(std::size_t /*size*/) { return close(); }
+  bool StartObject() {
     saw_values_ = true;
     return open("");
   }
-  bool end_object() override { return close(); }
+  bool EndObject(std::size_t /*size*/) { return close(); }
 
-  bool key(string_t& name) override {
-    levels_.back().key = name;
-    if (const std::optional<Entry> entry = Entry::parse(name)) list_.add(file_.line(), *entry);
+  bool Key(const char* name, std::size_t size, bool /*copy*/) {
+    levels_.back().key.assign(name, size);
+    if (const std::optional<Entry> entry = Entry::parse({name, size})) list_.add(file_.line(), *entry);
     return true;
   }
 
-  bool string(string_t& value) override {
-    const std::string_view text = trim(value);
+  bool String(const char* value, std::size_t size, bool /*copy*/) {
+    const std::string_view text = trim({value, size});
     if (text.empty()) return true;
     scalar(text);
     Level& level = levels_.back();
@@ -70,11 +67,7 @@ class JsonListReader final : public nlohmann::json::json_sax_t {
     }
     return true;
   }
-
-  bool parse_error(std::size_t /*position*/, const std::string& token,
-                   const nlohmann::json::exception& /*error*/) override {
-    list_.refuse(file_.line(), "the JSON is not valid, or is cut short, at " + quote(token));
-  }
+  // NOLINTEND(readability-identifier-naming)
 
  private:
   static constexpr std::size_t kDeepest = 64;
@@ -153,10 +146,18 @@ bool find_document(TextFile& file, const ListBuilder& list) {
 
 void read_json_list(TextFile& file, ListBuilder& list) {
   JsonListReader reader{file, list};
+  TextStream stream{file};
+  rapidjson::Reader parser;
+  constexpr unsigned flags = rapidjson::kParseStopWhenDoneFlag | rapidjson::kParseCommentsFlag |
+                             rapidjson::kParseNumbersAsStringsFlag;
   while (find_document(file, list)) {
-    nlohmann::json::sax_parse(TextIterator{&file}, TextIterator{}, &reader,
-                              nlohmann::json::input_format_t::json,
-                              /*strict=*/false, /*ignore_comments=*/true);
+    if (parser.Parse<flags>(stream, reader)) continue;
+    const std::string_view rest = file.preview();
+    list.refuse(file.line(), rest.empty()
+                                 ? "the JSON is cut short"
+                                 : fmt::format("the JSON is not valid before {}. {}",
+                                               quote(rest.substr(0, rest.find('\n', 1))),
+                                               rapidjson::GetParseError_En(parser.GetParseErrorCode())));
   }
   if (list.empty() && reader.saw_values()) list.refuse(1, "this JSON holds no address, so it is not a list");
 }
