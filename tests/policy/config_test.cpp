@@ -219,6 +219,7 @@ TEST_F(ConfigFile, WarnsOfWhatIsProbablyNotMeant) {
            {"lists.block = ['192.0.2.7/24']\n" + kWww, "stands for all of 192.0.2.0/24"},
            {"limits.requests.client = '50000/s'\n" + kWww, "is reached first"},
            {"admin.http = '0.0.0.0:9470'\n" + kWww, "needs TLS"},
+           {"mode = 'fail-closed'\n" + kWww, "its HTTPS clients are not challenged"},
            {"", "nothing is protected"}}) {
     EXPECT_THAT(load(text).warnings, ElementsAre(HasSubstr(warning)));
   }

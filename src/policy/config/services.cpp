@@ -151,7 +151,16 @@ void read_services(Section& top, Config& config, ConfigUse use) {
   for (auto later = drafts.begin(); later != drafts.end(); ++later) {
     for (auto earlier = drafts.begin(); earlier != later; ++earlier) check_against(*earlier, *later);
   }
-  for (Draft& draft : drafts) config.services.push_back(std::move(draft.service));
+  for (Draft& draft : drafts) {
+    const Service& service = draft.service;
+    const bool closed = service.mode.value_or(config.mode) == Mode::fail_closed;
+    if (closed && service.certificate.empty() && !service.tls_ports.empty() && use == ConfigUse::run) {
+      draft.table->warn(
+          fmt::format("{} is fail-closed but has no certificate, so its HTTPS clients are not challenged",
+                      quote(service.name)));
+    }
+    config.services.push_back(std::move(draft.service));
+  }
   if (config.services.empty()) top.self().warn("there is no [[service]], so nothing is protected");
 }
 
