@@ -102,6 +102,16 @@ def test_nginx_keeps_its_own_refusals(lab, daemon, client):
         assert denied.status == 403 and "nginx" in denied.text
 
 
+def test_haproxy_answers_a_post_whose_body_comes_late(lab, daemon, client):
+    with haproxy_asking(lab, daemon):
+        assert client.curl("/prices", tls=True).status == 200
+        late = client.host.run("sh", "-c", '(sleep 0.15; printf x) | "$@"', "sh", "curl", "--silent",
+                               "--insecure", "--noproxy", "*", "--http2", "--interface", client.address,
+                               "--request", "POST", "--header", "Content-Length: 1", "--upload-file", ".",
+                               client.url("/prices", tls=True))
+    assert late.stdout == '{"stale": true}'
+
+
 def test_the_check_call_itself(daemon):
     def check(*headers, token=check_token(daemon)):
         lines = [f"X-Seawall-Token: {token}", "Authorization: Bearer the-client's", *headers]
