@@ -128,12 +128,13 @@ std::vector<unsigned> allowed_cpus() {
   return cpus;
 }
 
-Eal::Eal(const PortsConfig& ports) : arguments_(ports.eal_args) {
-  if (arguments_.empty()) arguments_ = work_out_arguments(ports, warnings_);
+Eal::Eal(const PortsConfig& ports) {
+  std::vector<std::string> arguments = ports.eal_args;
+  if (arguments.empty()) arguments = work_out_arguments(ports, warnings_);
 
   // The EAL reorders its arguments and may keep pointers to them.
   static std::vector<std::string> kept;
-  kept = arguments_;
+  kept = arguments;
   kept.insert(kept.begin(), "seawall");
   std::vector<char*> pointers;
   pointers.reserve(kept.size() + 1);
@@ -143,7 +144,7 @@ Eal::Eal(const PortsConfig& ports) : arguments_(ports.eal_args) {
   rte_openlog_stream(stderr);
   if (rte_eal_init(static_cast<int>(kept.size()), pointers.data()) < 0) {
     throw Error(fmt::format("DPDK did not start with `{}`: {}. ports.eal_args overrides these arguments",
-                            fmt::join(arguments_, " "), rte_strerror(rte_errno)));
+                            fmt::join(arguments, " "), rte_strerror(rte_errno)));
   }
   if (const unsigned needed = 1 + ports.workers + ports.slow_paths; rte_lcore_count() < needed) {
     throw Error(fmt::format(

@@ -25,12 +25,10 @@ class Eal {
   static std::size_t memory_for(const policy::PortsConfig& ports);
 
   const std::vector<std::string>& warnings() const { return warnings_; }
-  const std::vector<std::string>& arguments() const { return arguments_; }
   // Whether two lcores may run on one CPU, so that an idle one must give way.
   bool shares_cpus() const { return shares_cpus_; }
 
  private:
-  std::vector<std::string> arguments_;
   std::vector<std::string> warnings_;
   bool shares_cpus_ = true;
 };
