@@ -104,6 +104,8 @@ std::string plain_path(std::string_view target) {
 }
 
 void check_rules(const RequestHead& head) {
+  // Such a head gets 431 before any rule sees it.
+  if (head.target().size() > policy::NormalPath::kLongest) return;
   static const std::vector<policy::Rule> rules{
       {.name = "1", .path_prefix = "/api/", .limit = {1, 1}},
       {.name = "2", .methods = {"POST"}, .path_prefix = "/a", .limit = {1, 1}},

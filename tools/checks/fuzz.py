@@ -1,4 +1,4 @@
-"""Builds the libFuzzer targets of tests/fuzz under ASan and UBSan, and runs them one after another."""
+"""Builds the libFuzzer targets of tests/fuzz under ASan and UBSan, and runs them."""
 
 import argparse
 import os
@@ -20,7 +20,7 @@ from .tidy import Flag, files_in, flags_of, merged
 
 class Target(NamedTuple):
     quick_inputs: int
-    longest_quick_input: int
+    longest_short_input: int
     is_script: bool = False  # Any bytes make a good seed.
 
 
@@ -28,7 +28,7 @@ TARGETS = {"packet": Target(20_000, 256), "frames": Target(500, 256, True), "tcp
            "http": Target(3000, 512), "head": Target(1000, 512), "tls": Target(1000, 512),
            "lists": Target(2000, 512), "config": Target(1000, 768), "capture": Target(2000, 512),
            "journal": Target(500, 512), "admin": Target(2000, 256)}
-LONGEST_TIMED_INPUT = 20_000  # Past the longest head and the longest TLS record.
+LONG_INPUT = 20_000  # Past the longest head and the longest TLS record.
 SOURCES = ROOT / "tests/fuzz"
 OUT = BUILD / "fuzz"
 FUZZER = OUT / "fuzzer"
@@ -98,36 +98,43 @@ def seeds_of(target: str) -> list[bytes]:
 
 
 def lengthened(seed: bytes) -> bytes:
-    """The seed with some bytes of its middle repeated, to about LONGEST_TIMED_INPUT."""
+    """The seed with some bytes of its middle repeated, to about LONG_INPUT."""
     middle = len(seed) // 2
-    return seed[:middle] + seed[middle:middle + 8] * ((LONGEST_TIMED_INPUT - len(seed)) // 8) + seed[middle:]
+    return seed[:middle] + seed[middle:middle + 8] * ((LONG_INPUT - len(seed)) // 8) + seed[middle:]
+
+
+def stages_of(target: str, seconds: int | None) -> list[tuple[list[bytes], list[str]]]:
+    """Seeds and options. Long inputs are slow, so they get only a quarter of a timed run."""
+    quick_inputs, longest_input, _ = TARGETS[target]
+    seeds, short = seeds_of(target), f"-max_len={longest_input}"
+    if seconds is None:
+        return [(seeds, ["-seed=1", f"-runs={quick_inputs}", short])]
+    for_long = max(seconds // 4, 1)
+    return [(seeds, [f"-max_total_time={max(seconds - for_long, 1)}", short]),
+            ([*map(lengthened, seeds[:3])], [f"-max_total_time={for_long}", f"-max_len={LONG_INPUT}"])]
 
 
 def run(target: str, seconds: int | None) -> bool:
     """A timed run keeps its corpus for the next one. A quick run starts from the seeds alone."""
+    inputs = edges = 0
     with tempfile.TemporaryDirectory(dir=IN_MEMORY) as scratch:
         corpus = Path(scratch if seconds is None else OUT, "corpus", target)
         corpus.mkdir(parents=True, exist_ok=True)
-        for number, seed in enumerate(seeds_of(target)):
-            (corpus / f"seed-{number}").write_bytes(seed)
-        if seconds:
-            # libFuzzer would take far longer than a run to grow its inputs so long.
-            for number, seed in enumerate(seeds_of(target)[:3]):
-                (corpus / f"long-seed-{number}").write_bytes(lengthened(seed))
-        quick_inputs, longest_input, _ = TARGETS[target]
-        length = ([f"-max_total_time={seconds}", f"-max_len={LONGEST_TIMED_INPUT}"] if seconds else
-                  ["-seed=1", f"-runs={quick_inputs}", f"-max_len={longest_input}", "-len_control=0"])
-        result = subprocess.run(
-            [str(FUZZER), *length, "-timeout=30", "-print_funcs=0", f"-dict={SOURCES / 'words.dict'}",
-             f"-artifact_prefix={OUT}/{target}-", str(corpus)],
-            cwd=scratch, env=ENVIRONMENT | {"FUZZ_TARGET": target}, stderr=subprocess.PIPE, text=True,
-            errors="replace")
-    done = re.search(r"^#(\d+)\s+DONE\s+cov: (\d+)", result.stderr, re.MULTILINE)
-    if result.returncode == 0 and done:
-        print(f"{target}: ok, {done[1]} inputs, {done[2]} edges", flush=True)
-        return True
-    print(re.sub(r"(?m)^#\d+\t.*\n", "", result.stderr) + f"{target}: FAILED", flush=True)
-    return False
+        for stage, (seeds, options) in enumerate(stages_of(target, seconds)):
+            for number, seed in enumerate(seeds):
+                (corpus / f"seed-{stage}-{number}").write_bytes(seed)
+            result = subprocess.run(
+                [str(FUZZER), *options, "-len_control=0", "-timeout=30", "-print_funcs=0",
+                 f"-dict={SOURCES / 'words.dict'}", f"-artifact_prefix={OUT}/{target}-", str(corpus)],
+                cwd=scratch, env=ENVIRONMENT | {"FUZZ_TARGET": target}, stderr=subprocess.PIPE, text=True,
+                errors="replace")
+            done = re.search(r"^#(\d+)\s+DONE\s+cov: (\d+)", result.stderr, re.MULTILINE)
+            if result.returncode != 0 or not done:
+                print(re.sub(r"(?m)^#\d+\t.*\n", "", result.stderr) + f"{target}: FAILED", flush=True)
+                return False
+            inputs, edges = inputs + int(done[1]), int(done[2])
+    print(f"{target}: ok, {inputs} inputs, {edges} edges", flush=True)
+    return True
 
 
 def main() -> int:
@@ -149,7 +156,8 @@ def main() -> int:
     except subprocess.CalledProcessError:
         sys.exit("tools/fuzz: the build failed")
     seconds = None if arguments.quick else arguments.seconds
-    return 0 if all([run(target, seconds) for target in arguments.targets or TARGETS]) else 1
+    with ThreadPoolExecutor(CPUS if seconds else 1) as pool:
+        return 0 if all([*pool.map(lambda target: run(target, seconds), arguments.targets or TARGETS)]) else 1
 
 
 if __name__ == "__main__":
