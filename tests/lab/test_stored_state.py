@@ -139,11 +139,21 @@ def test_changes_and_reloads_under_load_lose_no_request(start_daemon, client):
 def test_a_million_prefixes_fit_in_150_megabytes(start_daemon, client):
     daemon = start_daemon()
     before = daemon.metric("seawall_resident_memory_bytes")
+    first_journal = (daemon.state_dir / "journal").stat().st_ino
     hosts = (f"2001:db8:f{number >> 16:03x}:{number & 0xffff:x}::1\n" for number in range(999_999))
     (daemon.directory / "million.txt").write_text("".join(hosts) + client.address)
     reply = daemon.ctl_json("--timeout", "1m", "block", "--file", daemon.directory / "million.txt")
     assert reply["added"] == 1_000_000 and is_dropped(client)
     assert daemon.metric("seawall_resident_memory_bytes") - before < 150e6
+
+    def compacted():
+        assert daemon.metric("seawall_resident_memory_bytes") - before < 150e6
+        return (daemon.state_dir / "journal").stat().st_ino != first_journal
+
+    wait_until(compacted, "the journal to be rewritten", timeout=30)
+    daemon.stop()
+    daemon.start()
+    assert daemon.ctl_json("status")["blocklist"] == 1_000_000 and is_dropped(client)
 
 
 def test_a_second_daemon_takes_neither_the_state_nor_the_socket_nor_the_ports(start_daemon, lab):

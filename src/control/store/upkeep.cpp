@@ -130,14 +130,9 @@ std::vector<engine::Standing> Store::drop_ended_bans(Instant now) {
 // Entries with the same note came from one record, and go back into one. Notes that none uses are dropped.
 void Store::restate_lists(const State& state, Journal::Draft& draft, std::uint32_t last_id, Instant now) {
   // The id alone would do, but two records that shared one would turn a block into an allow.
-  std::map<std::tuple<std::uint32_t, table::Listing, ServiceId, Instant>, std::string> groups;
+  using Group = std::tuple<std::uint32_t, table::Listing, ServiceId, Instant>;
   std::set<std::uint32_t> notes_in_use;
-  state.snapshot.lists->for_each([&](const table::ListEntry& entry) {
-    if (entry.layer != table::Layer::admin || entry.expires <= now) return;
-    groups[{entry.note, entry.listing, entry.service, entry.expires}] += pack(std::array{entry.prefix});
-  });
-
-  for (auto& [group, prefixes] : groups) {
+  const auto write = [&](const Group& group, std::string prefixes) {
     const auto& [id, listing, service, expires] = group;
     notes_in_use.insert(id);
     v1::Record record = restatement(note(id));
@@ -148,7 +143,19 @@ void Store::restate_lists(const State& state, Journal::Draft& draft, std::uint32
     add.set_prefixes(std::move(prefixes));
     if (expires != kNever) *add.mutable_expires() = to_timestamp(expires);
     draft.add(record.SerializeAsString());
-  }
+  };
+
+  // Writing a record makes several copies of it, so a long list goes in pieces.
+  constexpr std::size_t longest_piece = 1 << 20;
+  std::map<Group, std::string> groups;
+  state.snapshot.lists->for_each([&](const table::ListEntry& entry) {
+    if (entry.layer != table::Layer::admin || entry.expires <= now) return;
+    const Group group{entry.note, entry.listing, entry.service, entry.expires};
+    std::string& prefixes = groups[group];
+    if (prefixes.size() >= longest_piece) write(group, std::exchange(prefixes, {}));
+    prefixes += pack(std::array{entry.prefix});
+  });
+  for (auto& [group, prefixes] : groups) write(group, std::move(prefixes));
 
   const std::lock_guard lock{read_mutex_};
   std::erase_if(
