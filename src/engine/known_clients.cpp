@@ -11,11 +11,7 @@ using table::Eviction;
 }
 
 KnownClients::Record* KnownClients::find_or_add(const Identity& who, Subject subject, Eviction eviction) {
-  Record* known = find(who, subject);
-  return known != nullptr ? known : add(who, subject, eviction);
-}
-
-KnownClients::Record* KnownClients::add(const Identity& who, Subject subject, Eviction eviction) {
+  if (Record* known = find(who, subject)) return known;
   Record* record = table_.claim(key_of(who, subject), turn_.second, eviction);
   if (record != nullptr) *record = {.who = who.client.at(subject.scope), .subject = subject};
   return record;

@@ -63,7 +63,6 @@ class KnownClients {
     return who.key(subject.scope, subject.service == kNoService ? 0 : subject.service + 1U);
   }
   Record* find(const Identity& who, Subject subject);
-  Record* add(const Identity& who, Subject subject, table::Eviction eviction);
   Record* find_or_add(const Identity& who, Subject subject, table::Eviction eviction);
   void hold(const Record& record);
 

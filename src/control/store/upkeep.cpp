@@ -127,7 +127,7 @@ std::vector<engine::Standing> Store::drop_ended_bans(Instant now) {
   return bans(now);
 }
 
-// Entries with the same note came from one record, and go back into one. Notes that none uses are dropped.
+// Entries with the same note came from one record, and keep its id. Notes that none uses are dropped.
 void Store::restate_lists(const State& state, Journal::Draft& draft, std::uint32_t last_id, Instant now) {
   // The id alone would do, but two records that shared one would turn a block into an allow.
   using Group = std::tuple<std::uint32_t, table::Listing, ServiceId, Instant>;
