@@ -11,6 +11,8 @@
 #include "engine/requests/head_buffers.hpp"
 #include "engine/requests/hpack_decoders.hpp"
 #include "engine/requests/refusal.hpp"
+#include "engine/sampling/origin_health.hpp"
+#include "engine/sampling/samples.hpp"
 #include "engine/splice/pending_splices.hpp"
 #include "engine/splice/shared_splices.hpp"
 #include "engine/splice/translation_keeper.hpp"
@@ -172,6 +174,8 @@ struct WorkerState {
   PendingSplices pending_splices;
   TranslationKeeper translation_keeper;
   OffenderSketch offenders;
+  Sampler<RequestSample> request_samples;
+  std::array<OriginHealth, kMaxServices> origin_health;
   std::array<std::uint8_t, PendingSplices::kMostBytes> scratch;  // Within one call.
   // What a site that only observes would have refused in the current packet, whose listener enforces.
   std::optional<std::pair<const config::Service*, Reason>> observed_refusal;
