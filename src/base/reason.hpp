@@ -68,6 +68,7 @@ enum class Outcome : std::uint8_t { passed, dropped, answered };
   X(unproven_request,     dropped,  "a rule applies, so the request is sent again on a proven connection")     \
   X(unverified,           dropped,  "it cannot be challenged, and the client has not passed")                  \
   X(stray_flood,          dropped,  "outside any connection, while the service is over its stray budget")      \
+  X(packet_signature,     dropped,  "it matches the signature of a flood, and is not from a known client")     \
   X(no_new_data,          dropped,  "it carries nothing new, and the origin has sent too little to call for it")\
   X(unrelated_error,      dropped,  "a packet-too-big error about no known flow, or too many about one")       \
   X(off_link_discovery,   dropped,  "neighbour discovery that has crossed a router")                           \

@@ -61,6 +61,8 @@ struct Budgets {
   Rate syns{20'000, 1};
   Rate stray{20'000, 1};
   Duration calm = std::chrono::seconds{10};  // How long a flood must be over before its defence ends.
+  // Whether a rate is the operator's. If not, it is the ceiling of a budget that is learnt.
+  PerFlood<bool> typed{};
 
   constexpr const Rate& against(Flood flood) const {
     return flood == Flood::requests ? requests : flood == Flood::syns ? syns : stray;

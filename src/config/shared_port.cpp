@@ -55,6 +55,11 @@ void derive_limits(Service& listener, std::span<Service* const> sites) {
   listener.budgets.requests = lowest([](const Service& site) { return site.budgets.requests; });
   listener.budgets.syns = highest([](const Service& site) { return site.budgets.syns; });
   listener.budgets.stray = highest([](const Service& site) { return site.budgets.stray; });
+  for (const Flood flood : kFloods) {
+    const auto is_typed = [&](const Service* site) { return site->budgets.typed[flood]; };
+    listener.budgets.typed[flood] = flood == Flood::requests ? std::ranges::all_of(sites, is_typed)
+                                                             : std::ranges::any_of(sites, is_typed);
+  }
 
   const auto raise = [](std::uint32_t& cap, std::uint32_t own) {
     cap = cap == 0 || own == 0 ? 0 : std::max(cap, own);

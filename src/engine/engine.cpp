@@ -6,7 +6,7 @@ Engine::Engine(const config::TableSizes& sizes, rules::RuleLimiter& limiter, Sha
                const Seed& seed, SubnetOwners owners, unsigned worker)
     : state_(sizes, limiter, splices, seed.derive(1), worker, owners.workers()),
       owners_(std::move(owners)),
-      syns_(state_, untracked_, seed.derive(2)) {
+      syns_(state_, untracked_, sampler_, seed.derive(2)) {
   for (std::uint8_t index = 0; index < kBurst; ++index) contexts_[index].index = index;
 }
 
@@ -49,6 +49,7 @@ void Engine::maintain() {
   handshakes_.sweep();
   state_.escalations.sweep();
   state_.clients.sweep();
+  sampler_.maintain();
 }
 
 void Engine::count_lost_hand_overs(std::size_t frames) {

@@ -75,6 +75,7 @@ class Engine {
   InspectorLink& inspector() { return state_.inspector; }
   EscalationTable& escalations() { return state_.escalations; }
   BudgetCounters& budget_counters() { return state_.budget_counters; }
+  WorkerView view() { return {&state_.stats, &state_.budget_counters, &state_.observations}; }
   const WorkerStats& stats() const { return state_.stats; }
   // Any thread may read it.
   const CumulativeRateHistogram& client_rates(ServiceId service, Unit unit) const {
@@ -117,7 +118,8 @@ class Engine {
   WorkerState state_;
   SubnetOwners owners_;
   NetworkControlStage network_control_{state_, owners_};
-  UntrackedPackets untracked_{state_};
+  TrafficSampler sampler_{state_};
+  UntrackedPackets untracked_{state_, sampler_};
   SiteSelector sites_{state_};
   SynStage syns_;
   TcpTracker tracker_{state_, untracked_};
@@ -127,7 +129,7 @@ class Engine {
   NullRouteDetector null_route_detector_{state_, syns_};
   ConnectionSweeper sweeper_{state_, tracker_, connector_};
   InspectedRequests inspected_{state_};
-  OriginObserver origin_observer_{state_.hash, state_.poll};
+  OriginObserver origin_observer_{state_.hash, state_.poll, state_.observations};
   HugeArray<PacketContext> contexts_{kBurst};
   BoundedVector<tables::PrefixTable::Query, kBurst> queries_;
   std::uint64_t bans_checked_ = 0;  // The escalation table's generation at check_bans().

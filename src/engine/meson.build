@@ -7,7 +7,7 @@ engine_sources = files(
   'requests/head_buffers.cpp', 'requests/hpack_decoders.cpp', 'requests/readers.cpp', 'requests/request_decider.cpp',
   'requests/slow_attack_guard.cpp', 'requests/unproven_requests.cpp', 'return_path.cpp',
   'splice/delayed_binding.cpp', 'splice/origin_connector.cpp', 'splice/pending_splices.cpp',
-  'requests/request_outcome.cpp', 'sites/site_selector.cpp',
+  'requests/request_outcome.cpp', 'sampling/traffic_sampler.cpp', 'sites/site_selector.cpp',
   'splice/request_discarder.cpp', 'splice/shared_splices.cpp', 'splice/translation_keeper.cpp',
   'splice/translation_table.cpp', 'splice/translator.cpp', 'tcp/connection_sweeper.cpp',
   'tcp/handshake_stage.cpp', 'tcp/origin_observer.cpp', 'tcp/reply_writer.cpp', 'tcp/syn_stage.cpp',

@@ -37,6 +37,7 @@ struct alignas(kCacheLine) PacketContext {
   bool has_long_window(Unit unit) const { return service->limits[unit].client.window_seconds > 60; }
   Unit request_unit() const { return role == config::PortRole::http ? Unit::requests : Unit::tls_records; }
   BudgetCounter& budget(Flood flood) const { return (*budget_counters)[flood]; }
+  config::Rate ceiling(Flood flood) const { return budget_counters->ceiling(*service, flood); }
   // Whether nothing in it can be refused, so that its requests need no reading.
   bool is_fully_exempt() const { return exempt && !proxied; }
   // Whether it goes on whatever is decided, so that the origin sees it and the state must follow.
@@ -45,6 +46,11 @@ struct alignas(kCacheLine) PacketContext {
   bool names_its_site() const { return shared && role != config::PortRole::udp; }
   bool forwards(Reason reason) const { return passes(reason) || !enforce; }
   net::Flow flow() const { return packet.flow(net::Toward::origin); }
+  // For what is not TCP. Later fragments and ICMP have no ports, so their key is of the two addresses.
+  tables::Key datagram_key(const KeyedHash& hash) const {
+    return who.datagram_key(
+        packet.kind == net::Kind::udp ? flow() : net::Flow{packet.source, packet.destination}, hash);
+  }
 };
 static_assert(sizeof(PacketContext) == 2 * kCacheLine);
 

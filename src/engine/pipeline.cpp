@@ -206,8 +206,11 @@ void Engine::prefetch_entries(const ByHandler& expected) {
       return syns_.decide(context, connection);
     case Handler::handshake:
       return handshakes_.decide(context, connection);
-    case Handler::tracker:
-      return binding_.decide(context, *connection);
+    case Handler::tracker: {
+      const Reason reason = binding_.decide(context, *connection);
+      sampler_.offer(PacketClass::known, context, reason, connection);
+      return reason;
+    }
     case Handler::none:
       break;
   }

@@ -61,11 +61,19 @@ struct Unban {
   bool is_for(ServiceId covered) const { return service == kNoService || service == covered; }
 };
 
+// Why the learning asks for a defence, below the budget's ceiling.
+enum class Alarm : std::uint8_t {
+  none,
+  strain,  // Traffic is well above the baseline, and the origin shows strain.
+  carpet,  // The sum over the node's services is flooded.
+};
+
 // A service's defence against a flood has switched on or off.
 struct DefenceEvent {
   ServiceId service = kNoService;
   Flood flood = Flood::requests;
   bool on = false;
+  Alarm alarm = Alarm::none;  // That began it. With `none`, the budget was exceeded.
   config::Rate budget;
   std::uint64_t peak = 0;  // The highest rate so far, per second.
   Instant began;

@@ -20,7 +20,7 @@ WorkerState::WorkerState(const config::TableSizes& sizes, rules::RuleLimiter& li
       retransmissions(32 * sizes.half_open),
       clients(sizes.clients, stats.tables[TableId::clients], poll),
       escalations(sizes.offenders, stats, poll),
-      ceilings(proven, poll, count),
+      ceilings(proven, clients, poll, count),
       reply_writer(translations, inspector, stats, poll),
       pending_splices(sizes.pending_splices, connections, stats.tables[TableId::pending_splices]),
       translation_keeper(translations, reply_writer, stats.tables[TableId::splices], poll) {}
@@ -86,6 +86,17 @@ bool WorkerState::guards_requests(const PacketContext& context) const {
   return has_rules(context) || is_challenging(context) ||
          (listener != nullptr &&
           (poll.policy->rules->applies_to(listener->id) || has_challenging_site(*listener)));
+}
+
+bool WorkerState::is_regular(const HashedClient& who, const config::Service& service) {
+  PacketContext context;
+  context.who = who;
+  set_service(context, service);
+  return ceilings.admit_regular(context, Flood::requests);
+}
+
+bool WorkerState::count_signature_match(const PacketContext& context) {
+  return poll.policy->packet_signatures->decide(context.packet, context.service->id, poll.now, worker) != nullptr;
 }
 
 bool WorkerState::is_suspect(const PacketContext& context) {

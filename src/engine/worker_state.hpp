@@ -11,8 +11,7 @@
 #include "engine/requests/head_buffers.hpp"
 #include "engine/requests/hpack_decoders.hpp"
 #include "engine/requests/refusal.hpp"
-#include "engine/sampling/origin_health.hpp"
-#include "engine/sampling/samples.hpp"
+#include "engine/sampling/observations.hpp"
 #include "engine/splice/pending_splices.hpp"
 #include "engine/splice/shared_splices.hpp"
 #include "engine/splice/translation_keeper.hpp"
@@ -23,7 +22,7 @@
 namespace seawall::engine {
 
 // The tables and counters that one worker's stages share. Other threads touch only `stats`,
-// `budget_counters` and `splices`.
+// `budget_counters`, `observations` and `splices`.
 struct WorkerState {
   WorkerState(const config::TableSizes& sizes, rules::RuleLimiter& limiter, SharedSplices& shared_splices,
               const Seed& seed, unsigned index, unsigned count);
@@ -149,6 +148,14 @@ struct WorkerState {
     return is_challenging(context) && !context.service->api && !is_verified_or_exempt(context);
   }
 
+  // Whether the request is spared the service's challenge, as a regular's. It spends of their allowances.
+  bool is_regular(const HashedClient& who, const config::Service& service);
+
+  // For a SYN or a stray packet. A match is counted.
+  [[gnu::always_inline]] bool matches_signature(const PacketContext& context) {
+    return poll.policy->packet_signatures != nullptr && count_signature_match(context);
+  }
+
   unsigned worker;
   unsigned workers;
   rules::RuleLimiter& rule_limiter;  // Shared by all workers.
@@ -174,13 +181,14 @@ struct WorkerState {
   PendingSplices pending_splices;
   TranslationKeeper translation_keeper;
   OffenderSketch offenders;
-  Sampler<RequestSample> request_samples;
-  std::array<OriginHealth, kMaxServices> origin_health;
+  Observations observations;
   std::array<std::uint8_t, PendingSplices::kMostBytes> scratch;  // Within one call.
   // What a site that only observes would have refused in the current packet, whose listener enforces.
   std::optional<std::pair<const config::Service*, Reason>> observed_refusal;
 
  private:
+  bool count_signature_match(const PacketContext& context);
+
   // By listener: what has_challenging_site() last found, and until when that holds.
   mutable std::array<std::pair<Instant, bool>, kMaxServices> challenging_sites_{};
 };

@@ -7,6 +7,7 @@
 #include "challenge/passes.hpp"
 #include "config/config.hpp"
 #include "config/service_map.hpp"
+#include "rules/regulars.hpp"
 #include "rules/rule_set.hpp"
 #include "tables/prefix_table.hpp"
 
@@ -32,6 +33,9 @@ struct Snapshot {
   std::shared_ptr<const challenge::PassKeys> pass_keys;
   std::shared_ptr<const config::ChallengeSettings> challenge;
   std::string client_header;
+  // What the learning adds. Each is null while there is none.
+  std::shared_ptr<const filters::FilterSet> packet_signatures;
+  std::shared_ptr<const Regulars> regulars;
 
   config::Mode mode_of(const config::Service& service) const {
     return service_modes[service.id].value_or(mode);

@@ -40,6 +40,10 @@ constexpr Instant instant_of(std::uint32_t second) {
   return Instant{std::chrono::seconds{second}};
 }
 
+constexpr double in_seconds(std::chrono::duration<double> span) {
+  return span.count();
+}
+
 // For periodic work: true if `now` has reached `next`, which is then set one period ahead.
 constexpr bool is_due(Instant& next, Duration period, Instant now) {
   if (now < next) return false;

@@ -39,10 +39,22 @@ void read_api(Section& section, Service& service) {
 }
 
 void read_budgets(Section& section, Budgets& budgets) {
-  section.get("requests", budgets.requests, &Value::rate);
-  section.get("syns", budgets.syns, &Value::rate);
-  section.get("stray", budgets.stray, &Value::rate);
+  const auto read = [&](Flood flood, Rate& rate) {
+    const Value* value = section.find(name_of(flood));
+    budgets.typed[flood] = value != nullptr && value->node().value<std::string_view>() != "auto";
+    if (budgets.typed[flood]) rate = value->rate();
+  };
+  read(Flood::requests, budgets.requests);
+  read(Flood::syns, budgets.syns);
+  read(Flood::stray, budgets.stray);
   section.duration("calm", budgets.calm, 1s);
+}
+
+void read_budgets_or_auto(Section& section, Budgets& budgets) {
+  const Value* value = section.find("budgets");
+  if (value == nullptr || value->node().value<std::string_view>() == "auto") return;
+  if (!value->node().is_table()) value->refuse(R"(must be "auto", or a table such as { requests = "50000/s" })");
+  Section::read(*value, read_budgets, budgets);
 }
 
 NamedFile read_pem_file(const Value& value, bool must_exist) {
@@ -85,7 +97,7 @@ void read_service(Section& section, ParsedService& parsed, const Config& node, L
   section.get("mode", service.mode, read_mode);
   read_limits(section, service.limits);
   section.table("slow_attacks", read_slow_attacks, service.slow);
-  section.table("budgets", read_budgets, service.budgets);
+  read_budgets_or_auto(section, service.budgets);
   section.table("escalation",
                 [&](Section& own) { read_escalation(own, service.escalation.emplace(node.escalation)); });
   section.table("challenge", read_service_challenge, parsed, node, loading);

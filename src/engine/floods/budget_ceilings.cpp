@@ -3,12 +3,10 @@
 namespace seawall::engine {
 
 bool BudgetCeilings::admit(const PacketContext& context, Flood flood, std::uint32_t amount) {
-  const config::Rate& budget = context.service->budgets.against(flood);
-  if (!budget.is_on() || !context.enforce) return true;
-  const std::uint32_t most = std::max(budget.count / workers_, 1U);
-  Window& window = windows_[context.service->id][static_cast<std::size_t>(flood)];
-  if (window.number != budget.window_at(poll_.second))
-    begin_window(window, context.budget(flood), budget, most);
+  const config::Rate budget = context.ceiling(flood);
+  if (!budget.is_on() || !context.enforce || admit_regular(context, flood, amount)) return true;
+  const std::uint32_t most = part_of(budget);
+  Window& window = current_window(context, flood, budget);
 
   const std::uint32_t count = proven_.count_internal(
       context, CounterPurpose::budget_share, budget.window_seconds, static_cast<unsigned>(flood), amount);
@@ -28,6 +26,39 @@ bool BudgetCeilings::admit(const PacketContext& context, Flood flood, std::uint3
   return true;
 }
 
+bool BudgetCeilings::admit_regular(const PacketContext& context, Flood flood, std::uint32_t amount) {
+  const rules::Regulars* regulars = poll_.policy->regulars.get();
+  const ServiceId service = context.service->id;
+  const std::uint32_t allowance = regulars != nullptr ? regulars->allowance_of(context.who.client, service) : 0;
+  const config::Rate budget = context.ceiling(flood);
+  if (allowance == 0 || !budget.is_on() || clients_.trusted_from(context.who, service) != 0 ||
+      !keeps_to_habit(context, flood, allowance, amount))
+    return false;
+  Window& window = current_window(context, flood, budget);
+  if (window.to_regulars >= part_of(budget)) return false;
+  window.to_regulars += amount;
+  window.admitted += amount;
+  return true;
+}
+
+// A botnet can visit in calm time too. So a regular that exceeds its allowance is none for the rest of the hour.
+bool BudgetCeilings::keeps_to_habit(const PacketContext& context, Flood flood, std::uint32_t allowance,
+                                    std::uint32_t amount) {
+  // budget_share's own subjects are the floods.
+  enum Subject : std::uint8_t { excesses = kFloods.size(), in_minute };
+  const bool is_over = proven_.count_internal(context, CounterPurpose::budget_share, 60,
+                                              in_minute + static_cast<unsigned>(flood), amount) > allowance;
+  return proven_.count_internal(context, CounterPurpose::budget_share, 3600, excesses, is_over ? 1 : 0) == 0;
+}
+
+BudgetCeilings::Window& BudgetCeilings::current_window(const PacketContext& context, Flood flood,
+                                                       const config::Rate& budget) {
+  Window& window = windows_[context.service->id][static_cast<std::size_t>(flood)];
+  if (window.number != budget.window_at(poll_.second))
+    begin_window(window, context.budget(flood), budget, part_of(budget));
+  return window;
+}
+
 void BudgetCeilings::begin_window(Window& window, const BudgetCounter& counter, const config::Rate& budget,
                                   std::uint32_t most) const {
   Window next{.number = budget.window_at(poll_.second)};
@@ -39,6 +70,7 @@ void BudgetCeilings::begin_window(Window& window, const BudgetCounter& counter, 
   } else if (next.number == window.number + 1) {
     // A tenth is kept for clients that were not there in the last window.
     std::uint32_t left = most - most / 10;
+    left -= std::min(left, window.to_regulars);
     std::size_t step = 0;
     for (; step < kSteps && window.demand[step] <= left; ++step) left -= window.demand[step];
     next.last_step = step;

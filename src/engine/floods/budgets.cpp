@@ -51,8 +51,10 @@ std::uint64_t BudgetMonitor::BudgetState::slide(std::uint64_t total, const confi
 }
 
 void BudgetMonitor::review(const config::Service& service, Flood flood, Instant now) {
-  const config::Rate& budget = service.budgets.against(flood);
   BudgetState& state = states_[service.id][flood];
+  const ServiceLoad& load = (*workers_[0])[service.id];
+  // Whether a flood below the configured rate goes on is for the learning to say.
+  const config::Rate budget = state.defence.on ? service.budgets.against(flood) : load.ceiling(service, flood);
   std::uint64_t total = 0;
   bool tripped = false;
   for (const BudgetCounters* budget_counters : workers_) {
@@ -61,16 +63,17 @@ void BudgetMonitor::review(const config::Service& service, Flood flood, Instant 
   }
 
   const std::uint64_t recent = budget.is_on() ? state.slide(total, budget, now) : 0;
-  if (!state.defence.on && budget.is_on() && (tripped || recent > budget.count)) {
+  const auto alarm = static_cast<Alarm>(load.learnt[flood].alarm.value());
+  if (!state.defence.on && budget.is_on() && (tripped || recent > budget.count || alarm != Alarm::none)) {
     const std::uint64_t peak = std::max(per_second(total - state.last_total, now - state.last_review),
                                         recent / budget.window_seconds);
-    start_defence(state, {service.id, flood, true, budget, peak, now, now});
+    start_defence(state, {service.id, flood, true, alarm, budget, peak, now, now});
   }
   state.last_total = total;
   state.last_review = now;
 
   // The gap below the budget keeps a load that hovers there from switching the defence back and forth.
-  if (recent * 5 > std::uint64_t{budget.count} * 4) state.last_flood = now;
+  if (recent * 5 > std::uint64_t{budget.count} * 4 || alarm != Alarm::none) state.last_flood = now;
   if (state.defence.on &&
       (!budget.is_on() || now - state.last_flood >= service.budgets.calm * (1 << state.relapses))) {
     state.defence.on = false;

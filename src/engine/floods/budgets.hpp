@@ -53,17 +53,31 @@ struct ConnectionLoad {
   PerResetCause<StatCounter> piled_up;  // 1 while overdue connections are reset.
 };
 
+// What the learning has set for one budget. It is the same in every worker.
+struct LearntBudget {
+  StatCounter alarm;       // An Alarm.
+  StatCounter has_risen;   // 1 while the rate is well above the baseline.
+  StatCounter per_second;  // It takes the place of the configured rate, unless it is 0.
+};
+
 // One worker's counters for one service.
 struct alignas(kCacheLine) ServiceLoad : PerFlood<BudgetCounter> {
   ConnectionLoad connections;
+  PerFlood<LearntBudget> learnt;
 
+  // What may pass, before a defence and during it.
+  config::Rate ceiling(const config::Service& service, Flood flood) const {
+    const auto lowered = static_cast<std::uint32_t>(learnt[flood].per_second.value());
+    return lowered != 0 ? config::Rate{lowered, 1} : service.budgets.against(flood);
+  }
   bool is_piled_up(ResetCause cut) const { return connections.piled_up[cut].value() != 0; }
 };
 
 using BudgetCounters = std::array<ServiceLoad, kMaxServices>;
 
 // Compares the sum of the workers' counts with the budgets, and switches defences on and off. A budget is
-// exceeded when any stretch of its window's length holds more than its count. One thread calls it.
+// exceeded when any stretch of its window's length holds more than its count, or while the learning
+// raises an alarm for it. One thread calls it.
 class BudgetMonitor {
  public:
   explicit BudgetMonitor(std::vector<BudgetCounters*> workers);

@@ -12,12 +12,17 @@ bool is_quic(const PacketContext& context) {
          config::has_port(context.service->tls_ports, context.packet.destination_port());
 }
 
+// A datagram with an Initial packet has the long header, and is padded (RFC 9000 14.1).
+bool may_open_quic(Bytes payload) {
+  return payload.size() >= 1200 && (payload[0] & 0xc0) == 0xc0;
+}
+
 }  // namespace
 
 void UntrackedPackets::prefetch(PacketSet packets) const {
   for (const PacketContext& context : packets) {
     state_.unproven.prefetch(context, Unit::packets);
-    if (may_answer_origin(context.who)) state_.half_open.prefetch(answer_key(context));
+    if (may_answer_origin(context.who)) state_.half_open.prefetch(context.datagram_key(state_.hash));
     if (context.budget(Flood::stray).is_spent()) state_.clients.prefetch(context.who, Scope::client);
   }
 }
@@ -36,15 +41,8 @@ void UntrackedPackets::learn(const OriginEvent& event, const HashedClient& who) 
   }
 }
 
-tables::Key UntrackedPackets::answer_key(const PacketContext& context) const {
-  const net::Packet& packet = context.packet;
-  return context.who.datagram_key(
-      packet.kind == net::Kind::udp ? context.flow() : net::Flow{packet.source, packet.destination},
-      state_.hash);
-}
-
 UntrackedPackets::FlowCredit UntrackedPackets::spend_credit(const PacketContext& context) {
-  tables::HalfOpenFlow* flow = state_.half_open.find(answer_key(context), state_.poll.second);
+  tables::HalfOpenFlow* flow = state_.half_open.find(context.datagram_key(state_.hash), state_.poll.second);
   if (flow == nullptr) return FlowCredit::unknown;
   if (flow->client_next.value() == 0) return FlowCredit::out_of_credit;
   flow->client_next = flow->client_next - 1U;
@@ -54,7 +52,7 @@ UntrackedPackets::FlowCredit UntrackedPackets::spend_credit(const PacketContext&
 // Flows that the origin answers are counted apart, where a forger who lacks their ports cannot spend.
 std::optional<LimitExcess> UntrackedPackets::charge_bytes(const PacketContext& context) {
   const bool known = context.packet.kind == net::Kind::udp && may_answer_origin(context.who) &&
-                     state_.half_open.find(answer_key(context), state_.poll.second) != nullptr;
+                     state_.half_open.find(context.datagram_key(state_.hash), state_.poll.second) != nullptr;
   return state_.unproven.charge_out_of_line(
       context,
       {Unit::bytes, context.packet.frame_size, known ? CounterPurpose::known_flows : CounterPurpose::main});
@@ -93,7 +91,7 @@ bool UntrackedPackets::is_exempt_from_defence(const PacketContext& context) {
   return state_.clients.is_proven(context.who) &&
          (state_.unproven.count_internal(context, CounterPurpose::under_defence, 1,
                                          static_cast<unsigned>(Flood::stray)) <= each_second ||
-          pacers_[context.service->id].proven_clients.take(context.service->budgets.stray, state_.poll,
+          pacers_[context.service->id].proven_clients.take(context.ceiling(Flood::stray), state_.poll,
                                                            state_.workers));
 }
 
@@ -129,7 +127,7 @@ Reason UntrackedPackets::decide_tcp(const PacketContext& context, bool flooded) 
     const bool repeated = state_.retransmissions.has(context);
     state_.retransmissions.add(context);
     Pacer& pacer = pacers_[context.service->id].repeated_tcp;
-    if (!repeated || !pacer.take(context.service->budgets.stray, state_.poll, state_.workers)) return refusal;
+    if (!repeated || !pacer.take(context.ceiling(Flood::stray), state_.poll, state_.workers)) return refusal;
   }
 
   Reason reason = decide_payload(context);
@@ -156,13 +154,28 @@ Reason UntrackedPackets::decide_in_defence(const PacketContext& context, FlowCre
   if ((gated || (credit == FlowCredit::unknown && state_.poll.fails_closed(context))) &&
       !state_.is_verified_or_exempt(context))
     return Reason::unverified;
-  if (!flooded || is_exempt_from_defence(context)) return Reason::within_limits;
+  return !flooded || is_exempt_from_defence(context) || admits_new_flow(context) ? Reason::within_limits
+                                                                                 : Reason::stray_flood;
+}
 
-  Pacer& pacer = pacers_[context.service->id].declared_udp;
-  const bool declared = context.role == config::PortRole::udp;
-  return declared && pacer.take(context.service->budgets.stray, state_.poll, state_.workers)
-             ? Reason::within_limits
-             : Reason::stray_flood;
+bool UntrackedPackets::admits_new_flow(const PacketContext& context) {
+  if (context.role != config::PortRole::udp) return false;
+  Pacers& pacers = pacers_[context.service->id];
+  const config::Rate ceiling = context.ceiling(Flood::stray);
+  // Most of a learnt ceiling is kept for the packets that a new visitor begins with.
+  if (ceiling != context.service->budgets.stray && is_quic(context) &&
+      !may_open_quic(context.packet.payload()) &&
+      !pacers.other_quic.take({ceiling.count / 8 + 1, 1}, state_.poll, state_.workers))
+    return false;
+  return pacers.declared_udp.take(ceiling, state_.poll, state_.workers);
+}
+
+// A real client that looks like the flood still gets through if it is proven, or repeats its segment.
+Reason UntrackedPackets::decide_by_signature(const PacketContext& context) {
+  const Reason reason = context.packet.kind == net::Kind::tcp ? decide_tcp(context, true)
+                        : is_exempt_from_defence(context)     ? decide_datagram(context, FlowCredit::unknown, false)
+                                                              : Reason::stray_flood;
+  return reason == Reason::stray_flood ? Reason::packet_signature : reason;
 }
 
 Reason UntrackedPackets::decide_payload(const PacketContext& context) {

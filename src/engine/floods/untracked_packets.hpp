@@ -1,14 +1,15 @@
 #pragma once
 
 #include "engine/requests/unproven_requests.hpp"
-#include "engine/worker_state.hpp"
+#include "engine/sampling/traffic_sampler.hpp"
 
 namespace seawall::engine {
 
 // Decides packets outside any known connection. They may be forged, so their excess never earns a strike.
 class UntrackedPackets {
  public:
-  explicit UntrackedPackets(WorkerState& state) : state_(state), requests_(state) {}
+  UntrackedPackets(WorkerState& state, TrafficSampler& sampler)
+      : state_(state), sampler_(sampler), requests_(state) {}
 
   void prefetch(PacketSet packets) const;
   [[gnu::always_inline]] Reason decide(const PacketContext& context) {
@@ -26,12 +27,12 @@ class UntrackedPackets {
     }
 
     const bool flooded = credit != FlowCredit::in_credit && context.budget(Flood::stray).spend(1);
-    if (tcp) return decide_tcp(context, flooded);
-    if (context.service->speaks_tls() && credit == FlowCredit::unknown && evades_rules(context)) [[unlikely]]
-      return Reason::unread_quic;
-    if (flooded || state_.is_challenging(context)) [[unlikely]]
-      return decide_in_defence(context, credit, flooded);
-    return Reason::within_limits;
+    const bool known = credit == FlowCredit::in_credit;
+    if (!known && state_.matches_signature(context)) [[unlikely]]
+      return decide_by_signature(context);
+    const Reason reason = tcp ? decide_tcp(context, flooded) : decide_datagram(context, credit, flooded);
+    sampler_.offer(known ? PacketClass::known : PacketClass::stray, context, reason);
+    return reason;
   }
 
   // For a proven packet that carries nothing new, on a connection that has no credit left.
@@ -53,7 +54,6 @@ class UntrackedPackets {
     const std::uint8_t stamp = origin_sent_at_[who.client_hash % origin_sent_at_.size()];
     return stamp != 0 && static_cast<std::uint8_t>(stamp_now() - stamp) <= 4;
   }
-  tables::Key answer_key(const PacketContext& context) const;
   // The time, as an odd number that goes up by two every 32 seconds.
   std::uint8_t stamp_now() const { return static_cast<std::uint8_t>(state_.poll.second >> 4 | 1); }
   FlowCredit spend_credit(const PacketContext& context);
@@ -61,6 +61,15 @@ class UntrackedPackets {
   Reason decide_excess(const PacketContext& context, LimitExcess excess, FlowCredit credit);
   bool is_new_flow_beside_flood(const PacketContext& context, const LimitExcess& excess);
   Reason decide_tcp(const PacketContext& context, bool flooded);
+  [[gnu::always_inline]] Reason decide_datagram(const PacketContext& context, FlowCredit credit, bool flooded) {
+    if (context.service->speaks_tls() && credit == FlowCredit::unknown && evades_rules(context)) [[unlikely]]
+      return Reason::unread_quic;
+    if (flooded || state_.is_challenging(context)) [[unlikely]]
+      return decide_in_defence(context, credit, flooded);
+    return Reason::within_limits;
+  }
+  Reason decide_by_signature(const PacketContext& context);
+  bool admits_new_flow(const PacketContext& context);
   Reason decide_request(const PacketContext& context);
   Reason decide_in_defence(const PacketContext& context, FlowCredit credit, bool flooded);
   bool evades_rules(const PacketContext& context) const;
@@ -68,11 +77,13 @@ class UntrackedPackets {
 
   struct Pacers {
     Pacer declared_udp;
+    Pacer other_quic;
     Pacer repeated_tcp;
     Pacer proven_clients;
   };
 
   WorkerState& state_;
+  TrafficSampler& sampler_;
   UnprovenRequests requests_;
   std::array<std::uint8_t, 1 << 15> origin_sent_at_{};
   std::array<Pacers, kMaxServices> pacers_;

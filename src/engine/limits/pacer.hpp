@@ -30,6 +30,7 @@ class Pacer {
     const double head_start = std::max(0.01, 16.0 / rate.count);
     const double share = std::min(passed.count() / rate.window_seconds + head_start, 1.0);
     allowed_ = std::max(static_cast<std::uint32_t>(rate.count * share) / sharers, 1U);
+    spent_.count = std::min(spent_.count, allowed_);  // The rate may have been lowered within the window.
   }
 
   Instant reviewed_;

@@ -27,14 +27,21 @@ using PerSymptom = EnumArray<Symptom, T, kSymptoms.size()>;
 struct OriginHealth {
   // An answer is slow if it has not begun by then.
   static constexpr Duration kSlowAfter = std::chrono::milliseconds{500};
+  // A stray packet is answered by the origin's stack, which is much quicker.
+  static constexpr Duration kUnansweredAfter = std::chrono::milliseconds{100};
 
   void count(Symptom symptom, std::uint64_t all, std::uint64_t showing_it) {
     cases[symptom].add(all);
     bad[symptom].add(showing_it);
   }
+  // A SYN has gone to the origin, or its answer has come. The two may be seen by different workers.
+  void count_handshake(bool answered) {
+    answered ? bad[Symptom::unanswered_handshakes].subtract() : count(Symptom::unanswered_handshakes, 1, 1);
+  }
 
   PerSymptom<StatCounter> cases;
   PerSymptom<StatCounter> bad;
+  StatCounter clients_connected;  // Handshakes that clients completed, with the origin or with Seawall.
 };
 
 }  // namespace seawall::engine

@@ -61,7 +61,8 @@ struct PacketSample {
   ServiceId service = kNoService;
   std::uint16_t length = 0;  // Of the frame, without its tags.
   std::uint32_t weight = 0;
-  std::array<std::uint8_t, 88> ip{};  // From the IP header on. What the frame lacks is zero.
+  Reason reason = Reason::within_limits;
+  std::array<std::uint8_t, 87> ip{};  // From the IP header on. What the frame lacks is zero.
 };
 
 // Carries one worker's samples of one kind to one reader. A sample that finds the ring full is lost.

@@ -71,7 +71,16 @@ void OriginConnector::send_syn(PendingSplice::Stream& stream, const Translation&
                                           .flags = net::kSyn,
                                           .window = window_of(stream, 0),
                                           .options = options_of_syn(stream)});
+  count_handshake(*stream.connection, false);
   schedule(stream);
+}
+
+// An inspected connection's handshake is with the inspector, and says nothing of the origin.
+void OriginConnector::count_handshake(const Connection& connection, bool answered) const {
+  const config::Destination destination =
+      state_.poll.policy->services->tcp(connection.flow.origin, connection.flow.origin_port);
+  if (!connection.inspected && destination.listens_on(connection.flow.origin_port))
+    state_.observations.origins[destination.service->id].count_handshake(answered);
 }
 
 void OriginConnector::schedule(PendingSplice::Stream& stream) const {
@@ -120,6 +129,7 @@ void OriginConnector::bind(const OriginEvent& event, Translation& entry, Connect
   PendingSplice& pending = state_.pending_splices.of(connection);
   PendingSplice::Stream& stream = pending.stream;
   const net::TcpOptions& accepted = event.options;
+  count_handshake(connection, true);
   if (!connection.inspected) {
     state_.splices.origin_options().learn(connection.flow, accepted,
                                           OriginOptions::has_all(options_of_syn(stream)));

@@ -28,6 +28,7 @@ class OriginConnector {
   void bind(const OriginEvent& event, Translation& entry, Connection& connection);
   void send_kept(PendingSplice& pending, Translation& entry);
   void on_timer(PendingSplice& pending);
+  void count_handshake(const Connection& connection, bool answered) const;
   void schedule(PendingSplice::Stream& stream) const;
 
   WorkerState& state_;

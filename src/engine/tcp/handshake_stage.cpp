@@ -100,8 +100,7 @@ Reason HandshakeStage::establish(PacketContext& context, HalfOpenFlow& half_open
   if (connection == nullptr && state_.poll.fails_closed(context)) return Reason::no_room;
   const bool is_new = !seen.table_was_full;
   if (is_new && origin_was_seen(seen)) record_proof(context, from_the_start);
-  if (is_new && from_the_start && context.budget(Flood::syns).is_spent())
-    state_.unproven.count_internal(context, CounterPurpose::handshakes);
+  if (is_new && from_the_start) count_completed(context);
 
   if (connection == nullptr) {
     // The proof stays, for the request that follows.
@@ -141,6 +140,12 @@ bool HandshakeStage::needs_entry(const PacketContext& context) {
          state_.has_rules(context) || state_.needs_challenge(context);
 }
 
+void HandshakeStage::count_completed(const PacketContext& context) {
+  state_.observations.origins[context.service->id].clients_connected.add();
+  if (context.budget(Flood::syns).is_spent())
+    state_.unproven.count_internal(context, CounterPurpose::handshakes);
+}
+
 void HandshakeStage::record_proof(const PacketContext& context, bool from_the_start) {
   state_.clients.prove(context.who, context.service->id);
   if (!from_the_start) return;
@@ -153,8 +158,7 @@ void HandshakeStage::record_proof(const PacketContext& context, bool from_the_st
 // The origin knows nothing of this connection. It is spliced, or else answered or reset.
 Reason HandshakeStage::accept(PacketContext& context, const net::TcpOptions& options, Connection* previous) {
   state_.clients.prove(context.who, context.service->id);
-  if (context.budget(Flood::syns).is_spent())
-    state_.unproven.count_internal(context, CounterPurpose::handshakes);
+  count_completed(context);
   std::optional<Refusal> answer = choose_answer(context);
   const bool inspected = state_.inspects(context) && (!answer || answer->sends_response);
   // A handshake that will end in a refusal or a challenge costs Seawall far more than the client.

@@ -34,6 +34,7 @@ class HandshakeStage {
   std::optional<Reason> try_proof(PacketContext& context, Connection* previous);
   Reason establish(PacketContext& context, tables::HalfOpenFlow& half_open, Connection* previous);
   bool needs_entry(const PacketContext& context);
+  void count_completed(const PacketContext& context);
   void record_proof(const PacketContext& context, bool from_the_start);
   Reason accept(PacketContext& context, const net::TcpOptions& options, Connection* previous);
   std::optional<Refusal> choose_answer(const PacketContext& context);

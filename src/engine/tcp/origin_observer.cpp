@@ -17,11 +17,12 @@ OriginEvent::Kind event_kind_of(const net::Packet& packet) {
 }
 
 // True if the owner must hear of the segment: it leaves a response unfinished, or finishes such a one.
-bool read_http_segment(const net::Packet& packet, OriginEvent& event) {
+bool read_http_segment(const net::Packet& packet, OriginEvent& event, OriginHealth& health) {
   const std::optional<http::ResponseStart> start = http::read_response_start(packet.payload());
   if (start && start->status == 101) {
     event.kind = OriginEvent::Kind::upgraded;
   } else if (start && start->status >= 200) {
+    health.count(Symptom::errors, 1, start->status >= 500 ? 1 : 0);
     event.kind = OriginEvent::Kind::responded;
     event.response = start->end;
     event.response_end = packet.seq() + start->min_size;
@@ -46,7 +47,12 @@ bool OriginObserver::observe(const net::Packet& packet, OriginEvent& event) {
   event.origin_next = tcp ? packet.end_seq() : net::Seq{};
   event.client_next = tcp ? packet.ack() : net::Seq{};
   event.window_shut = tcp && packet.tcp().window.value() == 0;
-  if (event.kind == OriginEvent::Kind::syn_ack) event.options = net::TcpOptions::of(packet);
+  if (event.kind == OriginEvent::Kind::syn_ack) {
+    event.options = net::TcpOptions::of(packet);
+    const config::Destination destination = ports->tcp(event.flow.origin_port);
+    if (destination.listens_on(event.flow.origin_port))
+      observations_.origins[destination.service->id].count_handshake(true);
+  }
   event.segments = event.tls_responses = 0;
   if (event.kind < OriginEvent::Kind::acked) return true;
 
@@ -55,10 +61,12 @@ bool OriginObserver::observe(const net::Packet& packet, OriginEvent& event) {
       hash_(hash_(flow.client.high, flow.client.low) ^ flow.origin.low, flow.ports() * 2ULL + (tcp ? 1 : 0));
   if (event.kind == OriginEvent::Kind::acked) return take_sample(event, flow_hash);
 
-  const config::PortRole role = tcp ? ports->tcp(flow.origin_port).role : config::PortRole::other;
+  const config::Destination destination = tcp ? ports->tcp(flow.origin_port) : config::Destination{};
+  const config::PortRole role = destination.role;
   if (role == config::PortRole::tls) event.tls_responses = count_tls_responses(packet, batch_of(flow_hash));
-  const bool is_needed =
-      role == config::PortRole::http ? read_http_segment(packet, event) : event.tls_responses > 0;
+  const bool is_needed = role == config::PortRole::http
+                             ? read_http_segment(packet, event, observations_.origins[destination.service->id])
+                             : event.tls_responses > 0;
   return count_segment(event, flow_hash, is_needed);
 }
 

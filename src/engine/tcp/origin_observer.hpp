@@ -4,13 +4,15 @@
 
 #include "engine/limits/window_counter.hpp"
 #include "engine/packet_context.hpp"
+#include "engine/sampling/observations.hpp"
 
 namespace seawall::engine {
 
 // Picks out of the origin's packets what their clients' owners need to know.
 class OriginObserver {
  public:
-  OriginObserver(const KeyedHash& hash, const PollContext& poll) : hash_(hash), poll_(poll) {}
+  OriginObserver(const KeyedHash& hash, const PollContext& poll, Observations& observations)
+      : hash_(hash), poll_(poll), observations_(observations) {}
 
   // True if it has filled in `event`, which is then to be sent.
   bool observe(const net::Packet& packet, OriginEvent& event);
@@ -39,6 +41,7 @@ class OriginObserver {
 
   const KeyedHash& hash_;
   const PollContext& poll_;
+  Observations& observations_;
   std::array<std::uint32_t, 1 << 14> sampled_{};
   std::array<UnreportedSegments, 1 << 14> batches_{};
   WindowCounter tcp_samples_;

@@ -21,6 +21,10 @@ net::TcpOptions options_of(const net::Packet& syn) {
 void SynStage::prefetch(PacketSet packets) const {
   for (const PacketContext& context : packets) {
     state_.unproven.prefetch(context, Unit::connections);
+    if (state_.poll.policy->packet_signatures != nullptr) [[unlikely]] {
+      state_.retransmissions.prefetch(context);
+      state_.clients.prefetch(context.who, Scope::client);
+    }
     if (!context.budget(Flood::syns).is_spent()) {
       state_.half_open.prefetch(context.flow_key);
       if (state_.is_challenging(context)) state_.clients.prefetch_pass(context.who, context.service->id);
@@ -48,12 +52,24 @@ Reason SynStage::decide(const PacketContext& context, Connection* previous) {
     return send_cookie(context, excess->reason());
 
   const bool flooded = context.budget(Flood::syns).spend(1);
+  if (!state_.matches_signature(context)) [[likely]] {
+    sampler_.offer(PacketClass::syn, context, Reason::within_limits);
+  } else if (!may_be_real(context)) {
+    return Reason::packet_signature;
+  }
   if (const auto excess = peek_excess(context)) return send_cookie(context, excess->reason());
   if (state_.poll.one_way()) return decide_one_way(context, flooded);
   if (flooded) return send_cookie(context, Reason::unproven_syn);
   if ((previous == nullptr || !previous->awaits_binding()) && !is_doubtful(context))
     return pass_unless_read(context);
   return send_cookie(context, is_for_inspector(context) ? Reason::inspected : Reason::unproven_syn);
+}
+
+// For a SYN that looks like the flood's. A real client is proven already, or sends it again after a second.
+bool SynStage::may_be_real(const PacketContext& context) {
+  if (state_.retransmissions.has(context) || state_.clients.is_proven(context.who)) return true;
+  state_.retransmissions.add(context);
+  return false;
 }
 
 // The ClientHello is read first if it is for the inspector, or names one of several sites.
@@ -148,6 +164,9 @@ Reason SynStage::pass(const PacketContext& context) {
     entry.options = tables::SynOptions::of(options);
     entry.offered_all = offered_all_before && OriginOptions::has_all(options);
     entry.client_next = context.packet.seq() + 1;
+    if (!state_.poll.one_way() &&
+        config::Destination{context.service, context.role}.listens_on(context.packet.destination_port()))
+      state_.observations.origins[context.service->id].count_handshake(false);
   }
   return reason;
 }

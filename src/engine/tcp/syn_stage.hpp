@@ -14,8 +14,8 @@ namespace seawall::engine {
 // acknowledgement: the client's reset admits that one connection, and its stack then sends the SYN again.
 class SynStage {
  public:
-  SynStage(WorkerState& state, UntrackedPackets& untracked, const Seed& seed)
-      : state_(state), untracked_(untracked), cookies_(seed) {}
+  SynStage(WorkerState& state, UntrackedPackets& untracked, TrafficSampler& sampler, const Seed& seed)
+      : state_(state), untracked_(untracked), sampler_(sampler), cookies_(seed) {}
 
   void prefetch(PacketSet packets) const;
   // `previous` is the connection that has the same addresses and ports, if any.
@@ -45,6 +45,7 @@ class SynStage {
     std::uint32_t until = 0;
   };
 
+  bool may_be_real(const PacketContext& context);
   Reason pass_unless_read(const PacketContext& context);
   bool is_for_inspector(const PacketContext& context);
   bool is_doubtful(const PacketContext& context);
@@ -62,6 +63,7 @@ class SynStage {
 
   WorkerState& state_;
   UntrackedPackets& untracked_;
+  TrafficSampler& sampler_;
   net::Cookies cookies_;
   std::uint32_t cookies_good_until_ = 0;
   std::array<std::uint16_t, 1 << 15> recent_cookies_{};  // The low bits of what each is acknowledged with.

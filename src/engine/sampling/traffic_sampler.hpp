@@ -1,0 +1,56 @@
+#pragma once
+
+#include "engine/worker_state.hpp"
+
+namespace seawall::engine {
+
+// Takes a worker's samples of packets, and follows those that ask something of the origin to see whether it
+// answers in time.
+class TrafficSampler {
+ public:
+  explicit TrafficSampler(WorkerState& state) : state_(state) {}
+
+  // Takes a packet with its verdict, after its connection, if it has one, has read it.
+  [[gnu::always_inline]] void offer(PacketClass kind, const PacketContext& context, Reason reason,
+                                    const Connection* connection = nullptr) {
+    if (PacketSample* sample = state_.observations.packets[kind].offer(context.service->id)) [[unlikely]]
+      take(*sample, kind, context, reason, connection);
+  }
+
+  // Call it in every poll.
+  void maintain();
+
+ private:
+  // A packet that the origin should answer.
+  struct Probe {
+    [[no_unique_address]] net::Flow flow;
+    bool is_stray = false;  // Otherwise it ends a request.
+    ServiceId service = kNoService;
+    net::Seq origin_next;  // Of a request: where the answer will begin.
+    tables::Key key;
+    Instant due;
+  };
+
+  // Probes that all wait equally long, and so fall due in their order.
+  struct ProbeQueue {
+    Duration wait;
+    HugeArray<Probe> probes{4096};
+    std::uint64_t added = 0;
+    std::uint64_t concluded = 0;
+  };
+
+  void take(PacketSample& sample, PacketClass kind, const PacketContext& context, Reason reason,
+            const Connection* connection);
+  void probe_request(const PacketContext& context, const Connection& connection);
+  void probe_stray(const PacketContext& context);
+  void add(ProbeQueue& queue, Probe probe) const;
+  void conclude(const Probe& probe);
+  void begin_period();
+
+  WorkerState& state_;
+  ProbeQueue requests_{OriginHealth::kSlowAfter};
+  ProbeQueue strays_{OriginHealth::kUnansweredAfter};
+  Instant next_period_;
+};
+
+}  // namespace seawall::engine
