@@ -21,10 +21,6 @@ std::string joined(const auto& items, std::string_view separator) {
   return fmt::format("{}", fmt::join(items, separator));
 }
 
-inline double in_seconds(std::chrono::duration<double> duration) {
-  return duration.count();
-}
-
 inline void print_warnings(const std::vector<std::string>& warnings) {
   std::fflush(stdout);  // Keeps the order when both streams go to one place.
   for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);

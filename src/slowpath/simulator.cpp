@@ -30,6 +30,8 @@ const Simulator::Step& Simulator::wait_until(Instant now) {
   step_.alarms.assign(alarms.begin(), alarms.end());
   engine_->maintain();
   collect();
+  if (is_due(next_learning_, learning::Learner::kPeriod, now_) && learner_.review(snapshot_, now_))
+    learner_.apply_to(snapshot_);
   responder_.tick(snapshot_, now_, *this);
   return step_;
 }

@@ -4,12 +4,13 @@
 #include <vector>
 
 #include "engine/engine.hpp"
+#include "learning/learner.hpp"
 #include "slowpath/inspected_refusals.hpp"
 #include "slowpath/responder.hpp"
 
 namespace seawall::slowpath {
 
-// One worker and one slow path, joined as in the daemon, for `replay` and tests. It takes a frame at a time,
+// One worker, one slow path and the learning, joined as in the daemon, for `replay` and tests. It takes a frame at a time,
 // on the caller's clock.
 class Simulator : private FrameSink {
  public:
@@ -57,6 +58,7 @@ class Simulator : private FrameSink {
   rules::Snapshot& snapshot() { return snapshot_; }
   const rules::RuleLimiter& rule_limiter() const { return *rule_limiter_; }
   engine::Engine& engine() { return *engine_; }
+  learning::Learner& learner() { return learner_; }
   const engine::WorkerStats& stats() const { return engine_->stats(); }
   const Stats& slow_path_stats() const { return responder_.stats(); }
   // As if the ring to the slow path were full.
@@ -76,6 +78,8 @@ class Simulator : private FrameSink {
   std::unique_ptr<engine::Engine> engine_;
   std::unique_ptr<engine::BurstOutput> out_ = std::make_unique<engine::BurstOutput>();
   engine::BudgetMonitor budget_monitor_{{&engine_->budget_counters()}};
+  learning::Learner learner_{std::array{engine_->view()}};
+  Instant next_learning_;
   Responder responder_;
   InspectedRefusals inspected_refusals_{{}, {}};
   Instant now_;

@@ -1,0 +1,107 @@
+#include "learning/auto_budget.hpp"
+
+#include <cmath>
+#include <utility>
+
+namespace seawall::learning {
+namespace {
+
+using engine::Alarm;
+using namespace std::chrono_literals;
+
+constexpr double kWellAbove = 2;
+// One visitor's page, or a port scan, must not start a defence at a quiet service.
+constexpr PerFlood<double> kLeastThreshold{{100, 100, 1000}};
+constexpr double kLeastInCarpet = 20;
+
+constexpr double kGrowthEachSecond = 1.25;
+// Both times double with each relapse.
+constexpr Duration kPauseAfterStrain = 5s;
+constexpr Duration kChallengeWithoutStrain = 5min;
+constexpr unsigned kMostRelapses = 5;
+
+// Until then an origin that stays slow under a defence may simply be a slow one.
+constexpr double kSecondsToKnowOrigin = 600;
+
+}  // namespace
+
+double AutoBudget::threshold() const {
+  return std::max(kWellAbove * baseline_.peak(), kLeastThreshold[flood_]);
+}
+
+void AutoBudget::review(const Counts& step, const Situation& situation, Instant now) {
+  recent_.add(step);
+  const Counts second = recent_.last_second();
+  rate_ = second.rate();
+  const bool is_watched = has_risen() || situation.is_defending;
+  const std::optional<Symptom> symptom = is_watched ? strain_.find(recent_) : std::nullopt;
+  if (symptom) note_strain(*symptom, now);
+
+  const bool flooded = is_flooded(second, symptom.has_value(), situation.is_defending, now);
+  alarm_ = situation.is_typed       ? Alarm::none
+           : situation.is_in_carpet ? Alarm::carpet
+           : flooded                ? Alarm::strain
+                                    : Alarm::none;
+  if (!situation.is_defending) is_carpeted_ = alarm_ == Alarm::carpet;
+  adjust_allowance(step, situation, symptom.has_value(), now);
+
+  const bool is_calm = !situation.is_defending && alarm_ == Alarm::none && !flooded;
+  const auto span = std::chrono::duration_cast<Duration>(std::chrono::duration<double>{step.seconds});
+  is_calm ? baseline_.learn(rate_, span, now) : baseline_.discard_recent();
+  if (is_calm || baseline_.memory().calm_seconds < kSecondsToKnowOrigin)
+    strain_.learn(step, threshold() * step.seconds);
+  if (is_calm) symptom_.reset();
+  // The workers count over a slightly different second.
+  has_passed_ceiling_ = !is_calm && (has_passed_ceiling_ || rate_ > 0.9 * situation.ceiling);
+}
+
+// A defence relieves the origin, so it goes on for as long as it holds most of the traffic back. But real
+// programs cannot pass a challenge either, so that is lifted now and then to see whether the strain returns.
+bool AutoBudget::is_flooded(const Counts& second, bool is_strained, bool is_defending, Instant now) const {
+  if (!has_risen()) return false;
+  if (is_strained || second.by_signature > second.offered / 2) return true;
+  return is_defending && second.held_back > second.offered / 2 &&
+         (flood_ != Flood::requests || now - last_strained_ < kChallengeWithoutStrain * (1 << relapses_));
+}
+
+void AutoBudget::note_strain(Symptom symptom, Instant now) {
+  const Duration since = now - last_strained_;
+  if (since > 2 * kChallengeWithoutStrain * (1 << relapses_)) {
+    relapses_ = 0;
+  } else if (since > kPauseAfterStrain) {
+    relapses_ = std::min(relapses_ + 1, kMostRelapses);
+  }
+  last_strained_ = now;
+  symptom_ = symptom;
+}
+
+// Strain cuts the allowance to what the origin is known to bear. While the origin copes and clients are
+// turned away, it grows, so that a rush of real users is soon served whole.
+void AutoBudget::adjust_allowance(const Counts& step, const Situation& situation, bool is_strained,
+                                  Instant now) {
+  const bool is_active = situation.is_defending || alarm_ != Alarm::none;
+  const bool begins = !std::exchange(was_active_, is_active);
+  const double bearable = is_carpeted_ ? std::max(kWellAbove * baseline_.peak(), kLeastInCarpet) : threshold();
+  if (situation.is_typed) {
+    allowance_ = 0;
+  } else if (!is_active) {
+    // An attack often changes its kind. Real users hardly notice these two defences, so they wait for no strain.
+    allowance_ = situation.was_attacked && flood_ != Flood::requests && knows_calm() ? threshold() : 0;
+  } else if (is_strained) {
+    allowance_ = bearable;
+  } else if (begins) {
+    // Connections that complete are real, and with no strain there is no reason to hold them back.
+    const bool is_cut = flood_ == Flood::stray ? knows_calm() : flood_ == Flood::requests && alarm_ != Alarm::none;
+    allowance_ = is_cut ? bearable : 0;
+  } else if (step.by_ceiling > 0 && now - last_strained_ > kPauseAfterStrain * (1 << relapses_)) {
+    allowance_ *= std::pow(kGrowthEachSecond, std::min(step.seconds, 1.0));
+  }
+  if (allowance_ >= situation.ceiling) allowance_ = 0;
+}
+
+void AutoBudget::restore(const Baseline::Memory& baseline, const Strain::Memory& strain, Instant now) {
+  baseline_.restore(baseline, now);
+  strain_.restore(strain);
+}
+
+}  // namespace seawall::learning
