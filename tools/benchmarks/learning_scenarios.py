@@ -1,0 +1,67 @@
+"""Attacks and rushes against a config of addresses only, on the engine's own clock, and what learning costs."""
+
+import json
+import random
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+
+from lab import BUILD
+from lab.system import run
+
+from .measurement import Measurement, seawall_bench
+
+CALM_SECONDS = 600
+# Each with its length in seconds.
+ATTACKS = {"udp": 30, "changing": 60, "pulses": 60, "carpet": 30, "bots": 20}
+PEACE = {"rush": 120, "week": 7 * 86400}
+COSTS = {
+    "learning, for packets": (("botnet",), ("botnet", "--no-learning")),
+    "learning, for requests": (("requests",), ("requests", "--no-learning")),
+    "32 filters": (("botnet", "--filters", "32"), ("botnet",)),
+}
+
+
+def play(scenario: str, seed: int, calm_seconds: int, seconds: int) -> Measurement:
+    """`lost` is the share of the good requests or of the good datagrams, whichever is larger."""
+    result = run(BUILD / "tools/benchmarks/learning/learning-bench", scenario, seed, calm_seconds, seconds,
+                 timeout=1800)
+    figures: Measurement = json.loads(result.stdout)
+    figures["lost"] = max(figures[f"{unit}_lost"] / figures[unit] for unit in ("requests", "datagrams"))
+    if scenario in ATTACKS:
+        figures["stopped"] = 1 - figures["attack_passed"] / max(figures["attack"], 1)
+    return figures | {"seed": seed}
+
+
+def _cost(arms: tuple[tuple[str, ...], ...], seconds: float, rounds: int) -> float:
+    """Both run at once on one CPU, so that the machine's noise is the same for both."""
+    def ratio() -> float:
+        with ThreadPoolExecutor(2) as pool:
+            rates = [each["rate"] for each in pool.map(lambda arm: seawall_bench(*arm)(seconds), arms)]
+        return float(rates[0] / rates[1])
+    return 1 - statistics.median(ratio() for _ in range(rounds))
+
+
+def measure(seconds: float, rounds: int) -> Measurement:
+    runs = list(reversed(PEACE.items())) + list(ATTACKS.items()) * rounds
+    with ThreadPoolExecutor(2) as pool:
+        played = list(pool.map(lambda each: play(each[0], random.getrandbits(32), CALM_SECONDS, each[1]), runs))
+    measured: Measurement = {name: [figures for (scenario, _), figures in zip(runs, played) if scenario == name]
+                             for name in ATTACKS | PEACE}
+    return measured | {"cost": {name: _cost(arms, 2 * seconds, rounds) for name, arms in COSTS.items()}}
+
+
+def summary(measured: Measurement) -> str:
+    row = "{:<10} {:>14} {:>9} {:>10} {:>11}  {}"
+    lines = [row.format("learning", "defence after", "stopped", "good lost", "signatures", "the worst of seeds")]
+    for name in ATTACKS:
+        runs = measured[name]
+        signatures = sorted(each["signatures"] for each in runs)
+        lines.append(row.format(f" {name}", f"{max(each['defence_after'] for each in runs):.2f} s",
+                                f"{min(each['stopped'] for each in runs):.3%}",
+                                f"{max(each['lost'] for each in runs):.3%}", f"{signatures[0]} to {signatures[-1]}",
+                                " ".join(str(each["seed"]) for each in runs)))
+    for name in PEACE:
+        lines.append(" {name:<9} {defences} defences, {challenges} challenges, {requests_lost} of {requests:,} "
+                     "requests and {datagrams_lost} of {datagrams:,} datagrams lost; seed {seed}"
+                     .format(name=name, **measured[name][0]))
+    return "\n".join(lines + [f" cost of {name}: {cost:.1%} of the rate" for name, cost in measured["cost"].items()])
