@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 #include <fmt/core.h>
 
+#include "admin/learning/descriptions.hpp"
 #include "api/json.hpp"
 #include "base/handle.hpp"
 
@@ -37,12 +38,21 @@ std::optional<std::string> post_json(const std::string& url, const std::string& 
   return status / 100 == 2 ? std::nullopt : std::optional{fmt::format("status {}", status)};
 }
 
-state::EventRecord to_event(const engine::DefenceEvent& defence, const state::State& state) {
+std::string cause_of(const engine::DefenceEvent& defence, const state::State& state, NodeLearning& learning) {
+  const config::Service* service = state.snapshot.services->with_id(defence.service);
+  if (defence.alarm == engine::Alarm::none || service == nullptr)
+    return "against a budget of " + to_string(defence.budget);
+  return learning.with([&](learning::Learner& learner) {
+    return defence_cause(*service, defence.flood, learner.budgets().of(service->id)[defence.flood]);
+  });
+}
+
+state::EventRecord to_event(const engine::DefenceEvent& defence, const std::string& cause, const state::State& state) {
   const std::string flood{name_of(defence.flood)};
   const auto lasted = std::chrono::round<std::chrono::seconds>(defence.time - defence.began);
   const std::string comment =
       defence.on
-          ? fmt::format("{} at {}/s, against a budget of {}", flood, defence.peak, to_string(defence.budget))
+          ? fmt::format("{} at {}/s, {}", flood, defence.peak, cause)
           : fmt::format("{} peaked at {}/s; defended for {}", flood, defence.peak, format_duration(lasted));
   state::EventRecord entry =
       state::make_event(defence.on ? "defence_on" : "defence_off", "seawall", comment, defence.time);
@@ -90,10 +100,14 @@ void Webhook::deliver(Instant now) {
 
 void announce_defences(Node& node, Webhook& webhook, Instant now) {
   for (const engine::DefenceEvent& defence : node.dataplane.take_defence_events()) {
-    const state::EventRecord entry = to_event(defence, *node.store.state());
+    const std::shared_ptr<const state::State> state = node.store.state();
+    const state::EventRecord entry = to_event(defence, cause_of(defence, *state, node.learning), *state);
     node.store.announce(entry, now);
     webhook.queue(api::to_json(*entry.event));
   }
+  const auto take = [](learning::Learner& learner) { return learner.signatures().take_events(); };
+  for (const auto& [signature, is_made] : node.learning.with(take))
+    node.store.announce(signature_event(is_made ? "signature_on" : "signature_off", signature, "seawall", "", now), now);
 }
 
 }  // namespace seawall::admin

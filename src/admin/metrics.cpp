@@ -261,6 +261,30 @@ void add_services(Scrape& scrape) {
   }
 }
 
+void add_learnt(Scrape& scrape) {
+  const auto baseline = scrape.family("service_baseline", "The peak per second of seven days' calm time.");
+  const auto strained = scrape.family("origin_strained", "1 while the origin shows a symptom far more than usual.");
+  const auto regulars = scrape.family("service_regulars", "Clients that are spared the challenge of a defence.");
+  const auto signatures = scrape.family("signatures", "Signatures in force.");
+  scrape.node.learning.with([&](learning::Learner& learner) {
+    for (const config::Service& service : scrape.state.config->services) {
+      const Label name{"service", service.name};
+      const learning::BudgetLearner::Budgets& budgets = learner.budgets().of(service.id);
+      for (const Flood flood : kFloods)
+        baseline.add(budgets[flood].baseline().peak(), {name, {"flood", name_of(flood)}});
+      for (const engine::Symptom symptom : engine::kSymptoms) {
+        const learning::AutoBudget& budget = budgets[learning::flood_shown_by(symptom)];
+        strained.add(budget.strain().shows(symptom, budget.recent()), {name, {"symptom", name_of(symptom)}});
+      }
+      regulars.add(learner.clients().regulars_of(service.id), {name});
+    }
+    for (const Flood flood : kFloods) {
+      signatures.add(std::ranges::count(learner.signatures().all(), flood, &learning::Signature::flood),
+                     {{"flood", name_of(flood)}});
+    }
+  });
+}
+
 void add_workers_and_slow_paths(Scrape& scrape) {
   for (unsigned index = 0; index < scrape.dataplane.workers(); ++index) {
     const engine::WorkerStats& stats = scrape.dataplane.worker_stats(index);

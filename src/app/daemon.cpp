@@ -76,6 +76,7 @@ Daemon::Daemon(const fs::path& config_file, config::Config loaded,
       reloader_(store_, config_file) {
   node_.start_warnings = dataplane_.warnings();
   std::ranges::copy(tokens_.warnings(), std::back_inserter(node_.start_warnings));
+  if (!learning_.damage().empty()) node_.start_warnings.push_back(learning_.damage());
   attach_store(*shared_state.retained);
   recover_state(*shared_state.retained);
   dataplane_.restore(store_.bans(Clock::now()));
@@ -116,6 +117,7 @@ Daemon::~Daemon() {
     store_.collect_events(Clock::now());
     if (!flush_state(Clock::now())) log_error("changes that could not be stored are lost with this stop");
     if (counts_file_) counts_file_->save(Clock::now());
+    learning_.save();
   } catch (const std::exception& error) {
     log_error(error.what());
   }
@@ -135,7 +137,7 @@ void Daemon::attach_store(supervisor::RetainedMemory& retained) {
   const auto publish = [this, &retained](std::shared_ptr<const rules::Snapshot> snapshot) {
     retained.record_service_names(store_.state()->config->services);
     bypass_controller_.update_fallback();
-    dataplane_.publish(std::move(snapshot));
+    learning_.publish(std::move(snapshot));
   };
   store_.attach({.publish = publish,
                  .unban = std::bind_front(&dataplane::Dataplane::unban, &dataplane_),
@@ -184,6 +186,8 @@ void Daemon::start_tickers() {
   start("checks", 25ms, [this](Instant) { quotas_.edge.report(); });
   if (quotas_.fleet) start("redis", 20ms, [this](Instant now) { quotas_.fleet->reconcile(now); });
   start("defences", 25ms, [this](Instant now) { admin::announce_defences(node_, webhook_, now); });
+  start("learning", learning::Learner::kPeriod, [this](Instant now) { learning_.review(now); });
+  start("baseline", 1s, [this](Instant now) { learning_.save_if_due(now); });
   start("webhook", 100ms, [this](Instant now) { webhook_.deliver(now); });
   start("expiry", 1s, [this](Instant now) { store_.run_maintenance(now); });
   start("files", 100ms, [this](Instant now) { flush_state_if_due(now); });

@@ -45,6 +45,8 @@ class Daemon {
   std::shared_ptr<const config::Config> config_ = store_.state()->config;  // As at the start.
   dataplane::Dataplane dataplane_;
   admin::Monitor monitor_{dataplane_, Clock::now()};
+  admin::RequestRanking ranking_;
+  admin::NodeLearning learning_{dataplane_, ranking_, config_->state_dir / "learning", Clock::now()};
   admin::NodeQuotas quotas_{store_, dataplane_};
   supervisor::BypassController bypass_controller_;
   std::optional<Ticker> heartbeat_;
@@ -55,7 +57,7 @@ class Daemon {
   bool state_dir_is_missing_ = false;
   state::Reloader reloader_;
   admin::Node node_{reloader_, dataplane_,         store_,     events_,
-                    monitor_,  bypass_controller_, inspector_, quotas_};
+                    monitor_,  bypass_controller_, inspector_, quotas_, ranking_, learning_};
   admin::Webhook webhook_{config_->admin.webhook};
   std::optional<bgp::NullRoutes> null_routes_;
   std::optional<fleet::Fleet> fleet_;

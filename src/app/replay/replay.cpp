@@ -63,6 +63,7 @@ class Replay {
     if (step.forwarded()) pass(record, frame);
     if (!passes(step.verdict.reason)) refuse(frame, step.verdict.reason);
     for (const EscalationState& event : step.events) findings_.refusals.add_escalation(event);
+    follow_signatures();
     report_.set_replies(report_.replies() + step.replies.size());
     if (!replies_) return;
     for (const slowpath::Simulator::Sent& reply : step.replies) replies_->write(end_, reply.bytes);
@@ -74,6 +75,7 @@ class Replay {
     for (const config::Service& service : config_.services) add_service(service);
     add_totals();
     add_refusals();
+    add_signatures();
     add_notes(had_certificates);
     return findings_;
   }
@@ -119,6 +121,29 @@ class Replay {
     found.set_refused_requests(stats.refused_requests.value());
     report_.set_requests(report_.requests() + found.requests());
     report_.set_refused_requests(report_.refused_requests() + found.refused_requests());
+  }
+
+  // Those that are withdrawn before the capture's end are reported too.
+  void follow_signatures() {
+    for (learning::SignatureEvent& event : simulator_.learner().signatures().take_events())
+      signatures_[event.signature.id] = std::move(event.signature);
+  }
+
+  void add_signatures() {
+    learning::Signatures& in_force = simulator_.learner().signatures();
+    in_force.read_counters(end_);
+    for (const learning::Signature& signature : in_force.all()) signatures_[signature.id] = signature;
+    for (const auto& [id, signature] : signatures_) {
+      v1::ReplayReport::Signature& found =
+          *report_.add_signatures();
+      found.set_flood(std::string{name_of(signature.flood)});
+      found.set_match(signature.text());
+      found.set_packets(signature.matches);
+      found.mutable_services()->Add(signature.services.begin(), signature.services.end());
+      found.set_seconds(in_seconds(signature.made - findings_.start));
+      found.set_flood_share(signature.flood_share);
+      found.set_calm_share(signature.calm_share);
+    }
   }
 
   void add_totals() {
@@ -192,6 +217,7 @@ class Replay {
   std::vector<std::uint8_t> buffer_;
   Findings findings_;
   v1::ReplayReport& report_ = findings_.report;
+  std::map<std::uint32_t, learning::Signature> signatures_;
   Instant end_;
   std::uint64_t packets_ = 0;
   std::uint64_t backwards_ = 0;  // Packets stamped over a second before an earlier one.

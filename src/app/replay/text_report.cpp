@@ -74,6 +74,14 @@ void print_escalations(const Findings& findings) {
   if (escalated.size() > kMaxRows) fmt::print("  and {} more\n", escalated.size() - kMaxRows);
 }
 
+void print_signatures(const v1::ReplayReport& report) {
+  for (const v1::ReplayReport::Signature& one : report.signatures()) {
+    fmt::print("\nSignature at {:.3f} s, of {:.1f}% of the flood and {:.2f}% of calm traffic; it then matched {}\n{}\n",
+               one.seconds(), 100 * one.flood_share(), 100 * one.calm_share(),
+               counted(one.packets(), one.flood() == "requests" ? "request" : "packet"), one.match());
+  }
+}
+
 }  // namespace
 
 void print_report(const Findings& findings) {
@@ -82,6 +90,7 @@ void print_report(const Findings& findings) {
   print_verdicts(findings);
   print_clients(findings);
   print_escalations(findings);
+  print_signatures(findings.report);
   fmt::print("\n");
   for (const std::string& note : findings.report.notes()) fmt::print("{}\n", note);
 }
