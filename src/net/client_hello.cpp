@@ -1,7 +1,6 @@
 #include "net/client_hello.hpp"
 
 #include "base/text.hpp"
-#include "net/ja4.hpp"
 
 namespace seawall::net {
 namespace {
@@ -15,7 +14,6 @@ constexpr std::size_t kLongestFragment = 16'384;
 constexpr std::size_t kLongestHelloBody = 131'396;  // With every vector at its longest.
 constexpr std::size_t kRandomSize = 32;
 constexpr std::size_t kLongestSessionId = 32;
-constexpr std::size_t kLongestHostName = 253;
 
 enum class HelloExtent : std::uint8_t { partial, whole, malformed };
 
@@ -84,85 +82,110 @@ class FieldReader {
   bool& malformed_;
 };
 
-std::vector<std::uint16_t> read_codes(FieldReader list) {
-  std::vector<std::uint16_t> codes;
-  while (list.has_more()) codes.push_back(list.number(2));
-  return codes;
+void add_code(FieldReader& list, Ja4Fields::Codes& codes) {
+  const std::uint16_t code = list.number(2);
+  list.require(!codes.full());
+  if (!codes.full()) codes.push_back(code);
+}
+
+void read_codes(FieldReader list, Ja4Fields::Codes& codes) {
+  codes.clear();
+  while (list.has_more()) add_code(list, codes);
 }
 
 // RFC 6066 3. There is one type of name, and at most one name of a type.
-std::string read_server_name(FieldReader list) {
+std::string_view read_server_name(FieldReader list) {
   list.require(list.number(1) == 0);
   std::string_view name = as_text(list.opaque(2));
   list.require_end();
   const bool has_empty_label = name.starts_with('.') || contains(name, "..");
   if (name.ends_with('.')) name.remove_suffix(1);
-  list.require(is_word(name, "-._") && !has_empty_label && name.size() <= kLongestHostName);
-  return lower_case(name);
+  list.require(is_word(name, "-._") && !has_empty_label && name.size() <= HelloView::kLongestName);
+  return name;
 }
 
 // RFC 7301 3.1. Neither the list nor a name may be empty.
-std::vector<std::string> read_protocols(FieldReader list) {
-  std::vector<std::string> protocols;
+void for_each_protocol(FieldReader list, auto visit) {
   list.require(list.has_more());
-  while (list.has_more()) list.require(!protocols.emplace_back(as_text(list.opaque(1))).empty());
-  return protocols;
+  while (list.has_more()) {
+    const std::string_view name = as_text(list.opaque(1));
+    list.require(!name.empty());
+    visit(name);
+  }
 }
 
-void read_extensions(FieldReader list, ClientHello& hello, Ja4Fields& fields) {
+void read_extensions(FieldReader list, HelloView& hello, Ja4Fields& fields, auto take_protocol) {
   while (list.has_more()) {
-    const std::uint16_t type = fields.extensions.emplace_back(list.number(2));
+    add_code(list, fields.extensions);
+    const std::uint16_t type = fields.extensions.end()[-1];
     FieldReader data = list.vector(2);
     // Of two names or two lists, the origin might take the other one.
     if (type == kServerNameExtension) {
       list.require(hello.server_name.empty());
       hello.server_name = read_server_name(data.last_vector(2));
     } else if (type == kAlpnExtension) {
-      list.require(hello.protocols.empty());
-      hello.protocols = read_protocols(data.last_vector(2));
+      list.require(fields.first_protocol.empty());
+      for_each_protocol(data.last_vector(2), [&](std::string_view name) {
+        if (fields.first_protocol.empty()) fields.first_protocol = name;
+        take_protocol(name);
+      });
     } else if (type == kSignatureAlgorithmsExtension) {
-      fields.signature_algorithms = read_codes(data.last_vector(2));
+      read_codes(data.last_vector(2), fields.signature_algorithms);
     } else if (type == kSupportedVersionsExtension) {
-      fields.supported_versions = read_codes(data.last_vector(1));
+      read_codes(data.last_vector(1), fields.supported_versions);
     }
   }
 }
 
-}  // namespace
-
-std::optional<ClientHello> ClientHello::read(Bytes stream) {
-  std::vector<std::uint8_t> message;
-  const auto append = [&](Bytes fragment) {
-    message.insert(message.end(), fragment.begin(), fragment.end());
-  };
-  if (for_each_fragment(stream, append) != HelloExtent::whole) return std::nullopt;
-
-  bool malformed = false;
-  FieldReader body{Bytes{message}.subspan(kMessageHeaderSize), malformed};
-  ClientHello hello;
-  Ja4Fields fields{.legacy_version = body.number(2)};
-  body.bytes(kRandomSize);
-  body.require(body.opaque(1).size() <= kLongestSessionId);
-  fields.ciphers = read_codes(body.vector(2));
-  const Bytes compression_methods = body.opaque(1);
-  body.require(!fields.ciphers.empty() && !compression_methods.empty());
-  // Before TLS 1.3 the list may be left out.
-  if (body.has_more()) read_extensions(body.last_vector(2), hello, fields);
-  if (malformed) return std::nullopt;
-
-  if (!hello.protocols.empty()) fields.first_protocol = hello.protocols.front();
-  hello.ja4 = ja4_of(std::move(fields));
-  return hello;
-}
-
-std::string_view server_name_in(std::span<std::uint8_t> stream) {
+// Moves the records' shares of the message to the front of the stream, and cuts the stream off behind them.
+HelloExtent join_records(std::span<std::uint8_t>& stream) {
   std::size_t size = 0;
-  for_each_fragment(stream, [&](Bytes fragment) {
+  const HelloExtent extent = for_each_fragment(stream, [&](Bytes fragment) {
     std::memmove(&stream[size], fragment.data(), fragment.size());
     size += fragment.size();
   });
+  stream = stream.first(size);
+  return extent;
+}
+
+std::optional<HelloView> read_hello(std::span<std::uint8_t> stream, auto take_protocol) {
+  if (join_records(stream) != HelloExtent::whole) return std::nullopt;
+  bool malformed = false;
+  FieldReader body{stream.subspan(kMessageHeaderSize), malformed};
+  HelloView hello;
+  Ja4Fields fields;
+  fields.legacy_version = body.number(2);
+  body.bytes(kRandomSize);
+  body.require(body.opaque(1).size() <= kLongestSessionId);
+  read_codes(body.vector(2), fields.ciphers);
+  const Bytes compression_methods = body.opaque(1);
+  body.require(!fields.ciphers.empty() && !compression_methods.empty());
+  // Before TLS 1.3 the list may be left out.
+  if (body.has_more()) read_extensions(body.last_vector(2), hello, fields, take_protocol);
+  if (malformed) return std::nullopt;
+  hello.ja4 = ja4_of(fields);
+  return hello;
+}
+
+}  // namespace
+
+std::optional<HelloView> HelloView::read(std::span<std::uint8_t> stream) {
+  return read_hello(stream, [](std::string_view) {});
+}
+
+std::optional<ClientHello> ClientHello::read(Bytes stream) {
+  std::vector<std::uint8_t> copy{stream.begin(), stream.end()};
+  std::vector<std::string> protocols;
+  const std::optional<HelloView> view =
+      read_hello(copy, [&](std::string_view name) { protocols.emplace_back(name); });
+  if (!view) return std::nullopt;
+  return ClientHello{lower_case(view->server_name), std::move(protocols), std::string{view->ja4.text()}};
+}
+
+std::string_view server_name_in(std::span<std::uint8_t> stream) {
+  join_records(stream);
   bool has_ended = false;
-  FieldReader message{stream.first(size), has_ended};
+  FieldReader message{stream, has_ended};
   message.bytes(kMessageHeaderSize + 2 + kRandomSize);
   for (const std::size_t length_size : {1, 2, 1}) message.opaque(length_size);
   message.number(2);
@@ -179,6 +202,11 @@ std::string_view server_name_in(std::span<std::uint8_t> stream) {
     if (has_ended) return {};
   }
   return name;
+}
+
+bool begins_client_hello(Bytes stream) {
+  return !stream.empty() &&
+         is_partial_client_hello(stream.first(std::min(stream.size(), kTlsHeaderSize + 1)));
 }
 
 bool is_partial_client_hello(Bytes stream) {

@@ -1,9 +1,12 @@
 #include "net/ja4.hpp"
 
-#include <fmt/core.h>
+// For SHA256_CTX. OpenSSL's newer calls allocate and lock, which a worker must not.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+#include <fmt/compile.h>
 #include <openssl/sha.h>
 
-#include <array>
+#include <utility>
 
 #include "base/bytes.hpp"
 #include "base/text.hpp"
@@ -11,9 +14,17 @@
 namespace seawall::net {
 namespace {
 
+using CodeList = std::span<std::uint16_t>;
+
+constexpr std::string_view kHexDigits = "0123456789abcdef";
+
 // RFC 8701: 0x0a0a, 0x1a1a and so on.
 bool is_grease(std::uint16_t code) {
   return (code & 0x0f0f) == 0x0a0a && code >> 8 == (code & 0xff);
+}
+
+CodeList without(CodeList codes, auto is_unwanted) {
+  return {codes.begin(), std::remove_if(codes.begin(), codes.end(), is_unwanted)};
 }
 
 std::string_view version_label(std::uint16_t version) {
@@ -22,46 +33,73 @@ std::string_view version_label(std::uint16_t version) {
   return version == 0x0002 ? "s2" : "00";
 }
 
-std::string protocol_label(std::string_view name) {
-  if (name.empty()) return "00";
-  std::string ends{name.front(), name.back()};
-  if (is_word(ends, "")) return ends;
-  return fmt::format("{:02x}", (as_bytes(name).front() & 0xf0) | (as_bytes(name).back() & 0xf));
+std::array<char, 2> protocol_label(std::string_view name) {
+  if (name.empty()) return {'0', '0'};
+  const std::array ends{name.front(), name.back()};
+  if (is_word({ends.data(), ends.size()}, "")) return ends;
+  return {kHexDigits[as_bytes(name).front() >> 4], kHexDigits[as_bytes(name).back() & 0xf]};
 }
 
-std::string hex_list(const std::vector<std::uint16_t>& codes) {
-  std::string list;
-  for (const std::uint16_t code : codes) list += fmt::format("{}{:04x}", list.empty() ? "" : ",", code);
-  return list;
-}
-
-// Twelve hex digits, which are zeros for an empty list.
-std::string truncated_hash(std::string_view list) {
-  std::array<std::uint8_t, SHA256_DIGEST_LENGTH> digest{};
-  if (!list.empty()) SHA256(as_bytes(list).data(), list.size(), digest.data());
-  return fmt::format("{:012x}", Be64::load(digest.data()) >> 16);
+// The first 48 bits of the hash of "0005,000a_0403,0804", or 0 if the first list is empty.
+std::uint64_t truncated_hash(CodeList first, CodeList second = {}) {
+  if (first.empty()) return 0;
+  constexpr std::size_t letters_per_code = 5;
+  std::array<char, 2 * letters_per_code * Ja4Fields::kMostCodes> text;
+  char* end = text.data();
+  for (const CodeList list : {first, second}) {
+    char separator = '_';
+    for (const std::uint16_t code : list) {
+      *end++ = std::exchange(separator, ',');
+      for (const int shift : {12, 8, 4, 0}) *end++ = kHexDigits[code >> shift & 0xf];
+    }
+  }
+  SHA256_CTX state;
+  SHA256_Init(&state);
+  SHA256_Update(&state, &text[1], static_cast<std::size_t>(end - &text[1]));
+  std::array<std::uint8_t, SHA256_DIGEST_LENGTH> digest;
+  SHA256_Final(digest.data(), &state);
+  return Be64::load(digest.data()) >> 16;
 }
 
 }  // namespace
 
-std::string ja4_of(Ja4Fields fields) {
-  constexpr std::size_t highest_count = 99;
-  auto& [legacy_version, versions, ciphers, extensions, signature_algorithms, first_protocol] = fields;
-  for (auto* list : {&versions, &ciphers, &extensions, &signature_algorithms})
-    std::erase_if(*list, is_grease);
-  const std::size_t extension_count = extensions.size();
-  const bool has_name = std::erase(extensions, kServerNameExtension) > 0;
-  std::erase(extensions, kAlpnExtension);
-  std::ranges::sort(ciphers);
-  std::ranges::sort(extensions);
+std::optional<Ja4> Ja4::parse(std::string_view text) {
+  // 9 stands for a digit, f for a hex digit, and a for a letter or a digit.
+  constexpr std::string_view form = "aaaa9999aa_ffffffffffff_ffffffffffff";
+  if (text.size() != kSize || !contains("tqd", text.substr(0, 1)) || !contains("di", text.substr(3, 1)))
+    return std::nullopt;
+  Ja4 ja4;
+  for (std::size_t at = 0; at < kSize; ++at) {
+    const char letter = ja4.letters[at] = form[at] == 'f' ? to_lower(text[at]) : text[at];
+    const bool fits = form[at] == '9'   ? is_digit(letter)
+                      : form[at] == 'f' ? contains(kHexDigits, {&letter, 1})
+                      : form[at] == 'a' ? is_digit(letter) || is_letter(letter)
+                                        : letter == form[at];
+    if (!fits) return std::nullopt;
+  }
+  return ja4;
+}
 
-  std::string extension_list = hex_list(extensions);
-  if (!signature_algorithms.empty()) extension_list += '_' + hex_list(signature_algorithms);
-  return fmt::format("t{}{}{:02}{:02}{}_{}_{}",
-                     version_label(versions.empty() ? legacy_version : std::ranges::max(versions)),
-                     has_name ? 'd' : 'i', std::min(ciphers.size(), highest_count),
-                     std::min(extension_count, highest_count), protocol_label(first_protocol),
-                     truncated_hash(hex_list(ciphers)), truncated_hash(extension_list));
+Ja4 ja4_of(Ja4Fields& fields) {
+  constexpr std::size_t highest_count = 99;
+  const CodeList versions = without(fields.supported_versions, is_grease);
+  const CodeList ciphers = without(fields.ciphers, is_grease);
+  const CodeList extensions = without(fields.extensions, is_grease);
+  const bool has_name = std::ranges::count(extensions, kServerNameExtension) > 0;
+  const CodeList hashed_extensions = without(
+      extensions, [](std::uint16_t type) { return type == kServerNameExtension || type == kAlpnExtension; });
+  std::ranges::sort(ciphers);
+  std::ranges::sort(hashed_extensions);
+
+  const std::array<char, 2> protocol = protocol_label(fields.first_protocol);
+  Ja4 ja4;
+  fmt::format_to(ja4.letters.data(), FMT_COMPILE("t{}{}{:02}{:02}{}{}_{:012x}_{:012x}"),
+                 version_label(versions.empty() ? fields.legacy_version : std::ranges::max(versions)),
+                 has_name ? 'd' : 'i', std::min(ciphers.size(), highest_count),
+                 std::min(extensions.size(), highest_count), protocol[0], protocol[1],
+                 truncated_hash(ciphers),
+                 truncated_hash(hashed_extensions, without(fields.signature_algorithms, is_grease)));
+  return ja4;
 }
 
 }  // namespace seawall::net

@@ -4,54 +4,17 @@
 #include <openssl/ssl.h>
 
 #include "base/handle.hpp"
+#include "support/client_hellos.hpp"
 #include "support/dice.hpp"
 
 namespace seawall::test {
 namespace {
 
+using namespace hellos;
 using net::ClientHello;
 using testing::ElementsAre;
 using testing::EndsWith;
 using testing::StartsWith;
-
-std::string codes(std::initializer_list<std::size_t> values) {
-  std::string bytes;
-  for (const std::size_t value : values) bytes += {static_cast<char>(value >> 8), static_cast<char>(value)};
-  return bytes;
-}
-
-std::string vector8(const std::string& bytes) {
-  return static_cast<char>(bytes.size()) + bytes;
-}
-
-std::string vector16(const std::string& bytes) {
-  return codes({bytes.size()}) + bytes;
-}
-
-std::string extension(std::size_t type, const std::string& data = "") {
-  return codes({type}) + vector16(data);
-}
-
-std::string name_extension(const std::string& name) {
-  return extension(0, vector16('\0' + vector16(name)));
-}
-
-std::string alpn_extension(const std::string& first) {
-  return extension(16, vector16(vector8(first) + vector8("http/1.1")));
-}
-
-std::string hello_body(const std::string& extensions, const std::string& ciphers = codes({0x1301})) {
-  return codes({0x0303}) + std::string(32, 'r') + vector8("id") + vector16(ciphers) + vector8({'\0'}) +
-         (extensions.empty() ? "" : vector16(extensions));
-}
-
-std::string hello_message(const std::string& body) {
-  return codes({0x0100}) + vector16(body);
-}
-
-std::string handshake_record(const std::string& fragment) {
-  return "\x16\x03\x01" + vector16(fragment);
-}
 
 std::optional<ClientHello> read_body(const std::string& body) {
   return ClientHello::read(as_bytes(handshake_record(hello_message(body))));
@@ -60,20 +23,6 @@ std::optional<ClientHello> read_body(const std::string& body) {
 std::optional<ClientHello> read_with(const std::string& extensions) {
   return read_body(hello_body(extensions));
 }
-
-// The example of FoxIO's specification, with GREASE in every list.
-std::string browser_body() {
-  std::string extensions = extension(0x3a3a) + extension(0x1b) + name_extension("www.site.test") +
-                           alpn_extension("h2") + extension(43, vector8(codes({0xfafa, 0x0303, 0x0304})));
-  extensions +=
-      extension(13, vector16(codes({0x0a0a, 0x403, 0x804, 0x401, 0x503, 0x805, 0x501, 0x806, 0x601})));
-  for (const std::size_t type : {0x33, 0x4469, 0x17, 0x2d, 0x05, 0x23, 0x12, 0xff01, 0x0b, 0x0a, 0x15})
-    extensions += extension(type, "data");
-  return hello_body(extensions, codes({0x1a1a, 0x1301, 0x1302, 0x1303, 0xc02b, 0xc02f, 0xc02c, 0xc030, 0xcca9,
-                                       0xcca8, 0xc013, 0xc014, 0x9c, 0x9d, 0x2f, 0x35}));
-}
-
-constexpr std::string_view kBrowserJa4 = "t13d1516h2_8daaf6152771_e5627efa2ab1";
 
 TEST(ClientHelloReader, ReadsWhatOpenSslSends) {
   for (const auto& [version, label] : {std::pair{TLS1_2_VERSION, "t12d"}, {TLS1_3_VERSION, "t13d"}}) {
@@ -105,8 +54,15 @@ TEST(ClientHelloReader, Ja4IsThatOfTheSpecification) {
 }
 
 TEST(ClientHelloReader, Ja4HasTwoCharactersForAnyProtocolOrCount) {
-  for (const auto& [name, label] :
-       {std::pair{"q", "qq"}, {"http/1.1", "h1"}, {"\xab", "ab"}, {"0\xab", "3b"}})
+  for (const auto& [name, label] : {std::pair{"q", "qq"},
+                                    {"http/1.1", "h1"},
+                                    {"\xab", "ab"},
+                                    {"0\xab", "3b"},
+                                    {"\xab\xcd", "ad"},
+                                    {"01\xab\xcd", "3d"},
+                                    {"0\xab\xcd"
+                                     "1",
+                                     "01"}})
     EXPECT_THAT(read_with(alpn_extension(name)).value().ja4,
                 StartsWith(std::string{"t12i0101"} + label + '_'));
 
@@ -114,6 +70,23 @@ TEST(ClientHelloReader, Ja4HasTwoCharactersForAnyProtocolOrCount) {
   for (std::size_t type = 100; type < 220; ++type) extensions += extension(type);
   EXPECT_THAT(read_body(hello_body(extensions, std::string(240, 'c'))).value().ja4,
               StartsWith("t12i999900_"));
+}
+
+TEST(ClientHelloReader, AListHasABoundedLength) {
+  EXPECT_TRUE(read_body(hello_body("", std::string(2 * net::Ja4Fields::kMostCodes, 'c'))));
+  EXPECT_FALSE(read_body(hello_body("", std::string(2 * net::Ja4Fields::kMostCodes + 2, 'c'))));
+  std::string extensions;
+  for (std::size_t type = 0; type <= net::Ja4Fields::kMostCodes; ++type) extensions += extension(100 + type);
+  EXPECT_FALSE(read_with(extensions));
+}
+
+TEST(Ja4, IsReadOnlyInItsOwnForm) {
+  EXPECT_EQ(net::Ja4::parse("t13d1516h2_8DAAF6152771_e5627efa2ab1").value().text(), kBrowserJa4);
+  EXPECT_EQ(net::Ja4{}.text(), "");
+  for (const char* text : {"", "t13d1516h2_8daaf6152771", "x13d1516h2_8daaf6152771_e5627efa2ab1",
+                           "t13d1516h2-8daaf6152771-e5627efa2ab1", "t13d1516h2_8daaf615277g_e5627efa2ab1",
+                           "t13dxx16h2_8daaf6152771_e5627efa2ab1", "98487aa16281980e7d1120d399efb6a4"})
+    EXPECT_FALSE(net::Ja4::parse(text)) << text;
 }
 
 TEST(ClientHelloReader, WhatAnOriginMightReadDifferentlyIsMalformed) {
