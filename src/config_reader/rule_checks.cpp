@@ -15,7 +15,7 @@ namespace {
 // A request that the rule's prefix, host and first method match.
 std::string request_for(const Rule& rule) {
   std::string target;
-  for (const char letter : rule.path_prefix) {
+  for (const char letter : rule.path_prefix + rule.path) {
     target += letter == '/' ? "/" : fmt::format("%{:02x}", static_cast<std::uint8_t>(letter));
   }
   return fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\n\r\n", rule.methods.empty() ? "GET" : rule.methods[0],
@@ -42,7 +42,7 @@ void check_overlaps(std::span<const ParsedRule* const> parsed) {
   if (parsed.size() <= most) return;
   std::vector<Rule> by_prefix;
   for (const ParsedRule* each : parsed) {
-    if (each->rule.path_regex.empty()) by_prefix.push_back(each->rule);
+    if (each->rule.path_regex.empty() && each->rule.headers.empty()) by_prefix.push_back(each->rule);
   }
   const std::shared_ptr<const ServiceMap> services = services_named_by(by_prefix);
   const rules::RuleSet rules{by_prefix, nullptr, services};
@@ -53,7 +53,7 @@ void check_overlaps(std::span<const ParsedRule* const> parsed) {
     const auto matches_too_many = [&](const std::string& name) {
       const Service* service = services->named(name);
       rules.match(http::RequestHead{request}, service != nullptr ? service->id : kNoService, {},
-                  rules::RuleSet::kNotAWorker, match);
+                  rules::RuleSet::kNotAWorker, match, rule.ja4.empty() ? std::string_view{} : rule.ja4[0]);
       return match.too_many;
     };
     if (rule.services.empty() ? !matches_too_many("") : std::ranges::none_of(rule.services, matches_too_many))
@@ -69,13 +69,13 @@ std::shared_ptr<const rules::PatternDatabase> compile_patterns(std::span<const P
                                                                const std::filesystem::path& state_dir) {
   std::vector<Rule> with_pattern;
   for (const ParsedRule* each : parsed) {
-    if (!each->rule.path_regex.empty()) with_pattern.push_back(each->rule);
+    if (!each->rule.path_regex.empty() || !each->rule.headers.empty()) with_pattern.push_back(each->rule);
   }
   try {
     return rules::PatternDatabase::of(with_pattern, nullptr, state_dir);
   } catch (const rules::BadPattern& bad) {
     const auto found = std::ranges::find(parsed, bad.rule, [](auto* each) { return each->rule.name; });
-    throw BadRule{*(*found)->table->member("path_regex"), bad.what()};
+    throw BadRule{*(*found)->table->member(bad.header.empty() ? "path_regex" : "headers"), bad.what()};
   }
 }
 

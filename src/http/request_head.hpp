@@ -26,6 +26,9 @@ class RequestHead {
   // From the target if that is a whole URL (RFC 9112 3.2.2), and otherwise from the header.
   std::string_view host() const { return authority_.empty() ? header("host").value_or("") : authority_; }
 
+  // Of such a URL, or of HTTP/2's pseudo-header.
+  std::string_view authority() const { return authority_; }
+
   // The first value. `name` is in lower case.
   std::optional<std::string_view> header(std::string_view name) const {
     std::string_view lines = headers_;
@@ -48,6 +51,16 @@ class RequestHead {
   void for_each_header(std::string_view name, Visit visit) const {
     std::string_view lines = headers_;
     while (const std::optional<std::string_view> value = take_header(lines, name)) visit(*value);
+  }
+
+  // Calls `visit` with each header's name, as it was sent, and its value, until that returns false.
+  template <typename Visit>
+  void for_each_field(Visit visit) const {
+    for (std::string_view lines = headers_; !lines.empty();) {
+      const std::string_view line = take_item(lines, '\n');
+      const std::size_t colon = line.find(':');
+      if (colon != line.npos && !visit(line.substr(0, colon), trim(line.substr(colon + 1)))) return;
+    }
   }
 
  private:

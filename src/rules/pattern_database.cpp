@@ -38,17 +38,15 @@ bool may_exclude_letters(std::string_view pattern) {
 
 // The rules' patterns, in the arrays that Hyperscan's compiler takes.
 struct CompilerInput {
-  explicit CompilerInput(std::span<const config::Rule> all) {
-    for (const config::Rule& rule : all) {
-      if (rule.path_regex.empty()) continue;
+  explicit CompilerInput(std::span<const PatternSet::Source> all) : sources(all) {
+    for (unsigned id = 0; id < sources.size(); ++id) {
       const auto add = [&](unsigned more_flags) {
-        patterns.push_back(rule.path_regex.c_str());
+        patterns.push_back(sources[id].pattern->c_str());
         flags.push_back(kPatternFlags | more_flags);
-        ids.push_back(static_cast<unsigned>(rules.size()));
+        ids.push_back(id);
       };
       add(HS_FLAG_CASELESS);
-      if (may_exclude_letters(rule.path_regex)) add(0);
-      rules.push_back(&rule);
+      if (may_exclude_letters(*sources[id].pattern)) add(0);
     }
   }
 
@@ -70,12 +68,13 @@ struct CompilerInput {
     }
     const Handle<hs_compile_error_t, hs_free_compile_error> error{failure};
     if (error->expression < 0) throw Error{fmt::format("the rules cannot be compiled: {}", error->message)};
-    const config::Rule& rule = *rules[ids[static_cast<std::size_t>(error->expression)]];
-    throw BadPattern{rule.name,
-                     fmt::format("rule {} has a bad pattern: {}", quote(rule.name), error->message)};
+    const PatternSet::Source& bad = sources[ids[static_cast<std::size_t>(error->expression)]];
+    throw BadPattern{bad.rule->name, bad.header,
+                     fmt::format("rule {} has a bad pattern{}: {}", quote(bad.rule->name),
+                                 bad.header.empty() ? "" : " for " + bad.header, error->message)};
   }
 
-  std::vector<const config::Rule*> rules;
+  std::span<const PatternSet::Source> sources;
   std::vector<const char*> patterns;
   std::vector<unsigned> flags;
   std::vector<unsigned> ids;
@@ -109,22 +108,45 @@ void enable_pattern_cache(std::function<void(std::string_view)> log) {
   cache_log = std::move(log);
 }
 
-std::shared_ptr<const PatternDatabase> PatternDatabase::of(std::span<const config::Rule> rules,
-                                                           std::shared_ptr<const PatternDatabase> known,
-                                                           const fs::path& state_dir) {
-  const CompilerInput input{rules};
-  const bool uses_cache = cache_log && !state_dir.empty();
-  const fs::path cache = state_dir / "patterns.cache";
-  if (input.rules.empty()) {
+std::shared_ptr<const PatternDatabase> PatternDatabase::of(
+    std::span<const config::Rule> rules, const std::shared_ptr<const PatternDatabase>& known,
+    const fs::path& state_dir) {
+  std::vector<PatternSet::Source> of_paths;
+  std::vector<PatternSet::Source> of_headers;
+  for (const config::Rule& rule : rules) {
+    if (!rule.path_regex.empty()) of_paths.push_back({&rule, &rule.path_regex});
+    for (const config::HeaderPattern& header : rule.headers) {
+      if (of_headers.size() == kMostHeaderPatterns) {
+        throw BadPattern{
+            rule.name, header.name,
+            fmt::format("all rules together can have at most {} header patterns", kMostHeaderPatterns)};
+      }
+      of_headers.push_back({&rule, &header.pattern, header.name});
+    }
+  }
+  const auto cache = [&](const char* name) { return state_dir.empty() ? fs::path{} : state_dir / name; };
+  auto made = std::make_shared<PatternDatabase>();
+  made->paths = PatternSet::of(of_paths, known ? known->paths : nullptr, cache("patterns.cache"));
+  made->headers =
+      PatternSet::of(of_headers, known ? known->headers : nullptr, cache("header-patterns.cache"));
+  return made->paths || made->headers ? made : nullptr;
+}
+
+std::shared_ptr<const PatternSet> PatternSet::of(std::span<const Source> sources,
+                                                 std::shared_ptr<const PatternSet> known,
+                                                 const fs::path& cache) {
+  const CompilerInput input{sources};
+  const bool uses_cache = cache_log && !cache.empty();
+  if (sources.empty()) {
     if (std::error_code ignored; uses_cache) fs::remove(cache, ignored);
     return nullptr;
   }
-  auto made = std::make_shared<PatternDatabase>();
+  auto made = std::make_shared<PatternSet>();
   made->key_ = input.key();
   if (known && known->key_ == made->key_) return known;
   if (uses_cache && made->read_cache(cache)) return made;
 
-  if (cache_log) cache_log(fmt::format("event=compiling_patterns count={}", input.rules.size()));
+  if (uses_cache) cache_log(fmt::format("event=compiling_patterns count={}", sources.size()));
   made->adopt(input.compile());
   try {
     if (uses_cache) made->write_cache(cache);
@@ -135,7 +157,7 @@ std::shared_ptr<const PatternDatabase> PatternDatabase::of(std::span<const confi
 }
 
 // The file holds the key, the digest of the database, and the database.
-bool PatternDatabase::read_cache(const fs::path& file) {
+bool PatternSet::read_cache(const fs::path& file) {
   std::string content;
   try {
     if (fs::file_size(file) <= kLargestCache) content = read_file(file);
@@ -152,7 +174,7 @@ bool PatternDatabase::read_cache(const fs::path& file) {
   return true;
 }
 
-void PatternDatabase::write_cache(const fs::path& file) const {
+void PatternSet::write_cache(const fs::path& file) const {
   char* serialized = nullptr;
   std::size_t size = 0;
   if (hs_serialize_database(database_.get(), &serialized, &size) != HS_SUCCESS)
@@ -162,7 +184,7 @@ void PatternDatabase::write_cache(const fs::path& file) const {
   replace_file(file, (key_ + sha256_of(bytes)).append(bytes));
 }
 
-void PatternDatabase::adopt(hs_database_t* database) {
+void PatternSet::adopt(hs_database_t* database) {
   database_.reset(database);
   while (scratch_.size() <= RuleSet::kNotAWorker) {
     hs_scratch_t* scratch = nullptr;

@@ -29,6 +29,8 @@ struct Request {
   bool can_hold = true;                 // If not, a request that a rule would delay is refused.
   const AskFleet* ask_fleet = nullptr;  // Only for a caller that may wait.
   std::optional<Reason> ban;            // A ban on the client that the caller has not enforced itself.
+  std::string_view ja4;  // Of the client's own ClientHello. Empty if there is none, or if that is a proxy's.
+  bool is_regular = false;  // It behaved in calm time, and is spared what a flood brings on all others.
 };
 
 }  // namespace seawall::rules

@@ -73,15 +73,15 @@ quota::Digest with_part(quota::Digest before, const config::RuleKey& part, std::
 }  // namespace
 
 RequestKeys keys_of(const config::Rule& rule, const http::RequestHead& request, ClientId client,
-                    const Seed& seed) {
+                    const Seed& seed, std::string_view ja4) {
   // A count outlasts a change of the limit, but not of its window.
   const quota::Allowance allowance = rule.allowance();
   const quota::Digest start = rule.id ^ (std::uint64_t{allowance.window_seconds} << 34 |
                                          static_cast<std::uint64_t>(allowance.counting) << 32);
   RequestKeys keys{start, start};
   for (const config::RuleKey& part : rule.key) {
-    std::string_view first;
-    std::string_view last;
+    std::string_view first = part.kind == config::RuleKey::Kind::ja4 ? ja4 : std::string_view{};
+    std::string_view last = first;
     for_each_value(part, request, [&](std::string_view value) {
       if (first.empty()) first = value;
       if (!value.empty()) last = value;

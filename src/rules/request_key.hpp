@@ -16,6 +16,6 @@ struct RequestKeys {
 
 // The keys that the rule counts the request under. The client replaces a part that is missing or empty.
 RequestKeys keys_of(const config::Rule& rule, const http::RequestHead& request, ClientId client,
-                    const Seed& seed);
+                    const Seed& seed, std::string_view ja4 = {});
 
 }  // namespace seawall::rules

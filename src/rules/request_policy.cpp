@@ -9,6 +9,7 @@ namespace {
 using tables::Listing;
 
 constexpr std::uint32_t kBlockedRetrySeconds = 60;
+constexpr std::uint32_t kSignatureRetrySeconds = 10;
 
 // For a client that no worker owns, of which nothing is remembered between requests.
 struct NoOwner {
@@ -65,10 +66,38 @@ void RequestPolicy::apply_exemptions(const Request& request, RuleMatch& out) con
   if (!request.challenge_all) return;
   const bool goes_by_headers =
       snapshot_.mode_of(service_) == config::Mode::fail_open && !service_.is_listener;
+  if (request.is_regular && goes_by_headers) return;
   out.takes_share =
       out.exempt ||
       (!out.challenged && (is_declared_api(service_, head) || (goes_by_headers && is_program_call(head))));
   out.challenged = out.challenged || !out.takes_share;
+}
+
+// To a crawler the challenge's 403 on robots.txt would mean that all may be crawled.
+Decision RequestPolicy::refuse_by_signature(const Request& request, const RuleMatch& signatures) const {
+  snapshot_.request_signatures->count_matches(signatures, request.worker);
+  const http::RequestHead& head = request.head;
+  const bool can_solve = !is_declared_api(service_, head) && !is_program_call(head) &&
+                         head.target() != config::ChallengeSettings::kRobotsPath;
+  return {Reason::request_signature,
+          can_solve ? 0 : kSignatureRetrySeconds,
+          {signatures.limited[0], {.allowed = false}}};
+}
+
+Decision RequestPolicy::decide_hello(const Request& hello, bool verified, bool is_proven) const {
+  RuleMatch matched;
+  if (const RuleSet* signatures = snapshot_.request_signatures.get(); signatures != nullptr && !verified) {
+    signatures->match_hello(hello.head, service_.id, hello.ja4, matched);
+    signatures->count_matches(matched, hello.worker);
+    if (!matched.limited.empty())
+      return {Reason::request_signature, kSignatureRetrySeconds, {matched.limited[0], {.allowed = false}}};
+  }
+  snapshot_.rules->match_hello(hello.head, service_.id, hello.ja4, matched);
+  RuleMatch applied;
+  for (const config::Rule* rule : matched.limited) {
+    if (is_proven || !rule->limit.is_on()) applied.limited.push_back(rule);
+  }
+  return apply_rules(hello, applied, false);
 }
 
 // When the client solved the challenge, if the request carries a pass that says so.
@@ -95,6 +124,8 @@ Decision RequestPolicy::apply_rules(const Request& request, const RuleMatch& mat
 
 bool RequestPolicy::preview(const Request& request, bool verified, RuleLimiter::Charges& charges) const {
   RuleMatch matched;
+  if (!verified) match_signatures(request, matched);
+  if (!matched.limited.empty()) return false;
   match(request, matched);
   const bool challengeable = matched.may_challenge() && !verified;
   if (matched.challenged && challengeable) return false;

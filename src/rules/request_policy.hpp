@@ -23,9 +23,14 @@ struct Decision {
   bool exempted = false;      // It would have been challenged, were it not exempt or a call of an API.
 
   bool refuses() const { return !passes(reason); }
+  // Whether the client gets the challenge, and not a 429.
+  bool challenges() const {
+    return reason == Reason::challenged || (reason == Reason::request_signature && retry_after == 0);
+  }
   // Whether it got past the lists and the service's limit.
   bool reached_rules() const {
-    return reason == Reason::within_limits || reason == Reason::challenged || reason == Reason::rule_limit;
+    return reason == Reason::within_limits || reason == Reason::challenged || reason == Reason::rule_limit ||
+           reason == Reason::request_signature;
   }
 };
 
@@ -47,8 +52,8 @@ struct ChallengeDecision {
 };
 
 // The one place that turns a request's head, its client and the time into a decision. The steps are: the
-// lists, bans, the service's limit, the challenge, and the rules' limits. It does no I/O, and a worker
-// neither waits nor allocates here. It must not outlive its snapshot.
+// lists, bans, the service's limit, the signatures, the challenge, and the rules' limits. It does no I/O, and
+// a worker neither waits nor allocates here. It must not outlive its snapshot.
 class RequestPolicy {
  public:
   RequestPolicy(const Snapshot& snapshot, RuleLimiter& limiter, const config::Service& service, Instant now)
@@ -69,11 +74,16 @@ class RequestPolicy {
   [[gnu::always_inline]] Decision decide(const Request& request, const OwnedClient& owner) const {
     RuleMatch matched;
     match(request, matched);
-    if (!matched.challenged && !matched.takes_share && matched.limited.empty()) [[likely]]
+    if (!matched.challenged && !matched.takes_share && matched.limited.empty() &&
+        !snapshot_.request_signatures) [[likely]]
       return {};
     // With copies, the usual request above need not store the originals in memory.
     return RequestPolicy{*this}.decide_matched(Request{request}, OwnedClient{owner}, matched);
   }
+
+  // For a connection that is not inspected. `hello.head` has only the server name, as its host. A refusal is
+  // a reset. Only a connection that `is_proven` spends the rules' counts.
+  Decision decide_hello(const Request& hello, bool verified, bool is_proven) const;
 
   // For a request whose source may be forged: it spends nothing and believes no cookie. False if the request
   // is challenged. Otherwise `charges` are the counts that decide() would spend.
@@ -97,12 +107,14 @@ class RequestPolicy {
  private:
   Decision admit(const Requester& from, std::optional<Reason> ban, Unit unit, std::uint32_t amount) const;
   void match(const Request& request, RuleMatch& out) const {
-    snapshot_.rules->match(request.head, service_.id, now_, request.worker, out);
+    snapshot_.rules->match(request.head, service_.id, now_, request.worker, out, request.ja4);
     if (request.challenge_all || out.may_challenge()) apply_exemptions(request, out);
   }
   void apply_exemptions(const Request& request, RuleMatch& out) const;
   template <typename OwnedClient>
   Decision decide_matched(const Request& request, const OwnedClient& owner, const RuleMatch& matched) const {
+    RuleMatch signatures;
+    match_signatures(request, signatures);
     // A request that the service's limit refuses must not spend a rule's count.
     if (!matched.limited.empty() && owner.is_over_limit()) return {};
     const auto is_verified = [&] {
@@ -111,10 +123,19 @@ class RequestPolicy {
       const std::optional<std::uint32_t> solved_at = valid_pass(request);
       return solved_at && owner.verify(*solved_at);
     };
+    if (!signatures.limited.empty() && !is_verified()) return refuse_by_signature(request, signatures);
     Decision decision = apply_rules(request, matched, matched.may_challenge() && !is_verified());
     decision.exempted = matched.takes_share && !is_verified();
     return decision;
   }
+  void match_signatures(const Request& request, RuleMatch& out) const {
+    const RuleSet* signatures = snapshot_.request_signatures.get();
+    if (signatures == nullptr || !signatures->applies_to(service_.id)) return;
+    signatures->match(request.head, service_.id, now_, request.worker, out, request.ja4);
+    // Only the path for the challenge's answers sets this, and a client must reach that to be verified.
+    if (out.challenged) out.clear();
+  }
+  Decision refuse_by_signature(const Request& request, const RuleMatch& signatures) const;
   std::optional<std::uint32_t> valid_pass(const Request& request) const;
   Decision apply_rules(const Request& request, const RuleMatch& matched, bool challengeable) const;
   quota::Digest shared_key(ClientId client, Unit unit, Scope scope) const;

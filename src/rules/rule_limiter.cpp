@@ -5,6 +5,9 @@
 namespace seawall::rules {
 namespace {
 
+// No wait helps, so the client is told what a blocked one is.
+constexpr quota::LimitDecision kDenied{.allowed = false, .reset = std::chrono::seconds{60}};
+
 unsigned workers_of(const config::Config& config) {
   return config.ports ? config.ports->workers : 1;
 }
@@ -27,7 +30,7 @@ void RuleLimiter::list_charges(const RuleMatch& match, const Request& request, b
                                Charges& charges) const {
   for (const config::Rule* rule : match.limited) {
     if (rule->action == config::RuleAction::challenge && !challengeable) continue;
-    const RequestKeys keys = keys_of(*rule, request.head, request.from.client, seed_);
+    const RequestKeys keys = keys_of(*rule, request.head, request.from.client, seed_, request.ja4);
     // A key to which the request adds nothing would be shared by all of a proxy's users.
     if (!request.from.is_known && rule->limit.is_on() &&
         keys.by_first == address_key(*rule, request.from.client)) {
@@ -80,6 +83,7 @@ RuleVerdict RuleLimiter::longest_refusal(const Charges& charges, Instant now) co
 }
 
 quota::LimitDecision RuleLimiter::peek(const Charge& charge, Instant now) const {
+  if (charge.rule->action == config::RuleAction::deny) return kDenied;
   return rule_counts_.counts().peek(charge.key, charge.rule->allowance(), now);
 }
 
@@ -93,6 +97,7 @@ bool RuleLimiter::waits_for_fleet(const config::Rule& rule) const {
 quota::LimitDecision RuleLimiter::take(const Charge& charge, Instant now, unsigned worker,
                                        const AskFleet* ask_fleet) {
   const config::Rule& rule = *charge.rule;
+  if (rule.action == config::RuleAction::deny) return kDenied;
   const quota::Allowance allowance = rule.allowance();
   if (rule.scope == config::RuleScope::node || !has_fleet_)
     return rule_counts_.counts().take(charge.key, allowance, now);

@@ -1,14 +1,18 @@
 #include "rules/rule_set.hpp"
 
+#include <atomic>
 #include <map>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "base/text.hpp"
 #include "challenge/passes.hpp"
 #include "config/config.hpp"
 #include "http/path.hpp"
 #include "rules/exemptions.hpp"
+#include "rules/header_conditions.hpp"
+#include "rules/header_order.hpp"
 #include "rules/pattern_database.hpp"
 #include "rules/prefix_tree.hpp"
 #include "rules/rule_reach.hpp"
@@ -26,38 +30,63 @@ bool covers_every_path(std::string_view prefix) {
   return prefix.size() <= 1;
 }
 
+std::string_view without_final_slash(std::string_view path) {
+  return path.substr(0, path.size() - (path.ends_with('/') ? 1 : 0));
+}
+
+// A prefix of every path that the rule matches. So most requests never need a scan for a pattern.
+std::string prefix_of(const config::Rule& rule) {
+  if (!rule.path.empty()) return std::string{without_final_slash(rule.path)};
+  return rule.path_regex.empty() ? rule.path_prefix : literal_prefix_of(rule.path_regex);
+}
+
+// One signature's count. Each worker has a cache line, and all other threads share one more.
+struct MatchCounter {
+  struct alignas(kCacheLine) Part {
+    std::atomic<std::uint64_t> matches{0};
+  };
+  std::array<Part, RuleSet::kNotAWorker + 1> parts;
+};
+
 }  // namespace
 
 // What comes from the config, and stays the same when path challenges come and go.
 struct RuleSet::Compiled {
-  Compiled(std::span<const config::Rule> all, std::shared_ptr<const PatternDatabase> database,
+  Compiled(std::span<const config::Rule> all, const std::shared_ptr<const PatternDatabase>& database,
            std::shared_ptr<const config::ServiceMap> map)
       : rules(all.begin(), all.end()),
         services(map ? std::move(map) : std::make_shared<config::ServiceMap>(std::vector<config::Service>{})),
-        patterns(PatternDatabase::of(rules, std::move(database))) {
+        patterns(PatternDatabase::of(rules, database)),
+        headers(rules, patterns ? patterns->headers : nullptr) {
     for (config::Rule& rule : rules) {
       rule.id = config::name_hash(rule.name);
       by_id[rule.id] = &rule;
+      std::ranges::sort(rule.ja4);
       reaches.emplace_back(rule, *services);
       if (!rule.path_regex.empty()) with_pattern.push_back(&rule);
     }
-    if (patterns)
-      patterns->scan("/", kNotAWorker, [&](unsigned id) { root_patterns.insert(with_pattern[id]); });
+    if (!with_pattern.empty())
+      patterns->paths->scan("/", kNotAWorker, [&](unsigned id) { root_patterns.insert(with_pattern[id]); });
   }
 
   bool is_site_wide(const config::Rule& rule) const {
+    if (!rule.path.empty()) return false;
     return rule.path_regex.empty() ? covers_every_path(rule.path_prefix) : root_patterns.contains(&rule);
   }
 
-  const RuleReach& reach_of(const config::Rule& rule) const {
-    return reaches[static_cast<std::size_t>(&rule - rules.data())];
+  std::size_t index_of(const config::Rule& rule) const {
+    return static_cast<std::size_t>(&rule - rules.data());
   }
+  const RuleReach& reach_of(const config::Rule& rule) const { return reaches[index_of(rule)]; }
+  bool has_signatures() const { return !counters.empty(); }
 
   std::vector<config::Rule> rules;
   std::vector<RuleReach> reaches;
   std::unordered_map<std::uint64_t, const config::Rule*> by_id;
   std::shared_ptr<const config::ServiceMap> services;
   std::shared_ptr<const PatternDatabase> patterns;  // Null if no rule has a pattern.
+  HeaderConditions headers;
+  std::vector<std::shared_ptr<MatchCounter>> counters;  // For signatures, one each.
   std::vector<const config::Rule*> with_pattern;
   std::set<const config::Rule*> root_patterns;  // The rules whose pattern matches "/".
   // Replaces the rules of a request that matches too many. Having no limit, it always refuses.
@@ -66,19 +95,27 @@ struct RuleSet::Compiled {
 
 // Everything that applies to the paths with one prefix.
 struct RuleSet::Group {
-  // A request is compared only with the rules of its own host and service, and with the others.
+  // A request is compared only with the rules of its own fingerprint, headers, host and service, and with the
+  // others.
   using Index = std::vector<std::pair<std::uint64_t, const config::Rule*>>;
 
-  Index by_host;  // By the name's hash.
+  Index by_ja4;  // By the text's hash, as is the next.
+  Index by_host;
+  Index by_header;  // By the number of the rule's first pattern.
   Index by_service;
   std::vector<const config::Rule*> others;
   std::vector<PathChallenge> challenges;
   bool has_patterns = false;
 
-  void add(const config::Rule& rule, const RuleReach& reach) {
+  void add(const config::Rule& rule, const Compiled& compiled) {
+    const RuleReach& reach = compiled.reach_of(rule);
     const auto is_wildcard = [](const std::string& host) { return host.starts_with('*'); };
     if (!rule.path_regex.empty()) {
       has_patterns = true;
+    } else if (!rule.ja4.empty()) {
+      for (const std::string& ja4 : rule.ja4) by_ja4.emplace_back(config::name_hash(ja4), &rule);
+    } else if (!rule.headers.empty()) {
+      by_header.emplace_back(compiled.headers.first_of(compiled.index_of(rule)), &rule);
     } else if (!rule.services.empty()) {
       for (const ServiceId service : reach.services) by_service.emplace_back(service, &rule);
     } else if (rule.hosts.empty() || std::ranges::any_of(rule.hosts, is_wildcard)) {
@@ -88,17 +125,24 @@ struct RuleSet::Group {
       for (const ServiceId service : reach.unknown_hosts_at) by_service.emplace_back(service, &rule);
     }
   }
+
+  void sort() {
+    for (Index* index : {&by_ja4, &by_host, &by_header, &by_service}) std::ranges::sort(*index);
+  }
 };
 
 // Matches one request. Its host is looked for only if a rule asks.
 class RuleSet::Matcher {
  public:
   Matcher(const RuleSet& set, const http::RequestHead& request, ServiceId service, Instant now,
-          RuleMatch& out)
-      : set_(set), request_(request), service_(service), now_(now), out_(out) {}
+          unsigned worker, std::string_view ja4, RuleMatch& out)
+      : set_(set), request_(request), service_(service), now_(now), worker_(worker), ja4_(ja4), out_(out) {}
+
+  void match_hello() { consider(*set_.for_hellos_); }
 
   // Returns whether a pattern may match the path too.
   bool match_prefixes(std::string_view path) {
+    path_ = path;
     bool needs_scan = false;
     set_.groups_->for_each_prefix_of(path, [&](const Group& group) {
       needs_scan = needs_scan || group.has_patterns;
@@ -108,9 +152,9 @@ class RuleSet::Matcher {
   }
 
   // Out of line, so that its buffer is not in the usual request's stack frame.
-  [[gnu::noinline]] void match_every_reading(unsigned worker) {
+  [[gnu::noinline]] void match_every_reading() {
     const auto scan = [&](const char* path, std::size_t size) {
-      set_.compiled_->patterns->scan({path, size}, worker, [&](unsigned id) {
+      set_.compiled_->patterns->paths->scan({path, size}, worker_, [&](unsigned id) {
         const config::Rule& rule = *set_.compiled_->with_pattern[id];
         if (rule.has_effect()) consider(rule);
       });
@@ -127,6 +171,9 @@ class RuleSet::Matcher {
  private:
   void consider(const Group& group) {
     for (const config::Rule* rule : group.others) consider(*rule);
+    if (!group.by_ja4.empty() && !ja4_.empty()) consider(group.by_ja4, config::name_hash(ja4_));
+    if (!group.by_header.empty())
+      header_matches().for_each([&](std::size_t number) { consider(group.by_header, number); });
     if (!group.by_host.empty()) consider(group.by_host, config::name_hash<to_lower>(host()));
     if (!group.by_service.empty()) consider(group.by_service, service_);
     for (const PathChallenge& added : group.challenges) {
@@ -146,7 +193,8 @@ class RuleSet::Matcher {
   void consider(const config::Rule& rule) {
     if (!has_method(rule.methods, request_.method()) || !is_for_service(rule) || !is_for_host(rule)) return;
     if (is_preflight() && !applies_to_preflights(rule)) return;
-    if (rule.challenges_all()) {
+    if (!meets_other_conditions(rule)) return;
+    if (rule.challenges_all() && !set_.compiled_->has_signatures()) {
       out_.challenged = true;
       out_.challenged_by = &rule;
     } else if (!out_.too_many && std::ranges::find(out_.limited, &rule) == out_.limited.end()) {
@@ -156,10 +204,28 @@ class RuleSet::Matcher {
     }
   }
 
+  bool meets_other_conditions(const config::Rule& rule) {
+    const Compiled& compiled = *set_.compiled_;
+    return (rule.path.empty() ||
+            std::ranges::equal(without_final_slash(path_), without_final_slash(rule.path), {}, to_lower,
+                               to_lower)) &&
+           (rule.ja4.empty() || std::ranges::binary_search(rule.ja4, ja4_)) &&
+           (rule.header_order.empty() || has_header_order(request_, rule.header_order)) &&
+           (rule.headers.empty() ||
+            header_matches().has_all(compiled.headers.first_of(compiled.index_of(rule)),
+                                     rule.headers.size()));
+  }
+
+  const HeaderConditions::Matches& header_matches() {
+    if (!std::exchange(has_scanned_headers_, true))
+      set_.compiled_->headers.match(request_, worker_, header_matches_);
+    return header_matches_;
+  }
+
   // A preflight can neither answer a challenge nor show a pass. But any client can send one, so it must not
   // get round a challenge of the whole site.
   bool applies_to_preflights(const config::Rule& rule) const {
-    if (!rule.methods.empty()) return true;  // It lists OPTIONS.
+    if (!rule.methods.empty() || set_.compiled_->has_signatures()) return true;  // If any, it lists OPTIONS.
     if (rule.limit.is_on()) return false;
     return rule.action != config::RuleAction::challenge || set_.compiled_->is_site_wide(rule);
   }
@@ -192,16 +258,66 @@ class RuleSet::Matcher {
   const http::RequestHead& request_;
   ServiceId service_;
   Instant now_;
+  unsigned worker_;
+  std::string_view ja4_;
   RuleMatch& out_;
+  std::string_view path_;  // The reading that is being matched.
   std::optional<std::string_view> host_;
   std::optional<bool> preflight_;
   std::optional<bool> is_unknown_host_;
+  bool has_scanned_headers_ = false;
+  HeaderConditions::Matches header_matches_;
 };
 
-RuleSet::RuleSet(std::span<const config::Rule> rules, std::shared_ptr<const PatternDatabase> patterns,
+RuleSet::RuleSet(std::span<const config::Rule> rules, const std::shared_ptr<const PatternDatabase>& patterns,
                  std::shared_ptr<const config::ServiceMap> services)
-    : compiled_(std::make_shared<Compiled>(rules, std::move(patterns), std::move(services))) {
+    : RuleSet(std::make_shared<const Compiled>(rules, patterns, std::move(services))) {}
+
+RuleSet::RuleSet(std::shared_ptr<const Compiled> compiled) : compiled_(std::move(compiled)) {
+  auto for_hellos = std::make_shared<Group>();
+  for (const config::Rule& rule : compiled_->rules) {
+    const bool applies = compiled_->has_signatures() ? !rule.ja4.empty() && !rule.has_request_conditions()
+                                                     : rule.applies_to_hellos();
+    if (!applies) continue;
+    for_hellos->add(rule, *compiled_);
+    if (rule.services.empty()) applies_to_hellos_.set();
+    for (const ServiceId service : compiled_->reach_of(rule).services) applies_to_hellos_.set(service);
+  }
+  for_hellos->sort();
+  for_hellos_ = std::move(for_hellos);
   *this = with_challenges({});
+}
+
+std::shared_ptr<const RuleSet> RuleSet::of_signatures(std::span<const config::Rule> signatures,
+                                                      std::shared_ptr<const config::ServiceMap> services,
+                                                      const RuleSet* previous) {
+  if (signatures.empty()) return nullptr;
+  auto compiled = std::make_shared<Compiled>(
+      signatures, previous != nullptr ? previous->compiled_->patterns : nullptr, std::move(services));
+  for (config::Rule& rule : compiled->rules) {
+    rule.action = config::RuleAction::challenge;
+    const config::Rule* earlier = previous != nullptr ? previous->find(rule.id) : nullptr;
+    compiled->counters.push_back(
+        earlier != nullptr ? previous->compiled_->counters.at(previous->compiled_->index_of(*earlier))
+                           : std::make_shared<MatchCounter>());
+  }
+  return std::make_shared<const RuleSet>(RuleSet{std::move(compiled)});
+}
+
+void RuleSet::count_matches(const RuleMatch& match, unsigned worker) const {
+  if (match.too_many) return;
+  for (const config::Rule* rule : match.limited)
+    compiled_->counters[compiled_->index_of(*rule)]->parts[worker].matches.fetch_add(
+        1, std::memory_order_relaxed);
+}
+
+std::uint64_t RuleSet::matches_of(std::string_view name) const {
+  const config::Rule* rule = find(config::name_hash(name));
+  if (rule == nullptr) return 0;
+  std::uint64_t total = 0;
+  for (const MatchCounter::Part& part : compiled_->counters.at(compiled_->index_of(*rule))->parts)
+    total += part.matches;
+  return total;
 }
 
 std::span<const config::Rule> RuleSet::all() const {
@@ -221,9 +337,7 @@ RuleSet RuleSet::with_challenges(std::span<const PathChallenge> challenges) cons
   for (const config::Rule& rule : compiled_->rules) {
     if (!rule.has_effect()) continue;
     const RuleReach& reach = compiled_->reach_of(rule);
-    // A pattern is indexed by its literal prefix, so most requests never need a scan.
-    group_of(rule.path_regex.empty() ? rule.path_prefix : literal_prefix_of(rule.path_regex))
-        .add(rule, reach);
+    group_of(prefix_of(rule)).add(rule, *compiled_);
     if (rule.services.empty()) changed.applies_to_.set();
     for (const ServiceId service : reach.services) changed.applies_to_.set(service);
   }
@@ -235,24 +349,25 @@ RuleSet RuleSet::with_challenges(std::span<const PathChallenge> challenges) cons
       service == kNoService ? changed.applies_to_.set() : changed.applies_to_.set(service);
     }
   }
-  for (auto& [prefix, group] : by_prefix) {
-    std::ranges::sort(group.by_host);
-    std::ranges::sort(group.by_service);
-  }
+  for (auto& [prefix, group] : by_prefix) group.sort();
   changed.groups_ = std::make_shared<PrefixTree<Group>>(std::move(by_prefix));
   return changed;
 }
 
 void RuleSet::match(const http::RequestHead& request, ServiceId service, Instant now, unsigned worker,
-                    RuleMatch& out) const {
-  out.limited.clear();
-  out.challenged_by = nullptr;
-  out.too_many = out.challenged = out.exempt = out.takes_share = false;
-  Matcher matcher{*this, request, service, now, out};
+                    RuleMatch& out, std::string_view ja4) const {
+  out.clear();
+  Matcher matcher{*this, request, service, now, worker, ja4, out};
   const std::optional<std::string_view> plain = http::plain_path_of(request.target());
-  if (!plain || matcher.match_prefixes(*plain)) matcher.match_every_reading(worker);
+  if (!plain || matcher.match_prefixes(*plain)) matcher.match_every_reading();
   // The challenge's page must reach Seawall here, whichever requests are challenged.
   if (challenge::is_for_answer_path(request)) out.challenged = true;
+}
+
+void RuleSet::match_hello(const http::RequestHead& hello, ServiceId service, std::string_view ja4,
+                          RuleMatch& out) const {
+  out.clear();
+  Matcher{*this, hello, service, {}, kNotAWorker, ja4, out}.match_hello();
 }
 
 }  // namespace seawall::rules

@@ -40,19 +40,25 @@ struct RuleMatch {
   bool exempt = false;       // From challenges, not from limits.
   bool takes_share = false;  // Of the budget, in place of the whole service's challenge.
 
+  void clear() {
+    limited.clear();
+    challenged_by = nullptr;
+    too_many = challenged = exempt = takes_share = false;
+  }
   bool may_challenge() const {
     return !exempt && (challenged ||
                        std::ranges::count(limited, config::RuleAction::challenge, &config::Rule::action) > 0);
   }
 };
 
-// A rule's `path_regex` does not compile.
+// A rule's pattern does not compile.
 class BadPattern : public Error {
  public:
-  BadPattern(std::string rule_name, const std::string& message)
-      : Error(message), rule(std::move(rule_name)) {}
+  BadPattern(std::string rule_name, std::string header_name, const std::string& message)
+      : Error(message), rule(std::move(rule_name)), header(std::move(header_name)) {}
 
   std::string rule;
+  std::string header;  // Empty for `path_regex`.
 };
 
 // The rules and path challenges, indexed for matching. It is immutable, and cheap to copy.
@@ -61,10 +67,17 @@ class RuleSet {
   // The `worker` of any other thread.
   static constexpr unsigned kNotAWorker = 64;
 
-  // Unless `patterns` holds them already, it compiles each `path_regex`, and throws BadPattern if it cannot.
+  // Unless `patterns` holds them already, it compiles the rules' patterns, and throws BadPattern if it
+  // cannot.
   explicit RuleSet(std::span<const config::Rule> rules = {},
-                   std::shared_ptr<const PatternDatabase> patterns = nullptr,
+                   const std::shared_ptr<const PatternDatabase>& patterns = nullptr,
                    std::shared_ptr<const config::ServiceMap> services = nullptr);
+
+  // For Snapshot::request_signatures, and so null if there are none. Only the rules' names and conditions
+  // count. A signature that `previous` has under the same name keeps its counter. Throws BadPattern.
+  static std::shared_ptr<const RuleSet> of_signatures(std::span<const config::Rule> signatures,
+                                                      std::shared_ptr<const config::ServiceMap> services,
+                                                      const RuleSet* previous = nullptr);
 
   // A copy in which these path challenges replace any earlier ones.
   RuleSet with_challenges(std::span<const PathChallenge> challenges) const;
@@ -75,20 +88,35 @@ class RuleSet {
 
   // Whether a rule or a path challenge needs the service's requests to be read.
   bool applies_to(ServiceId service) const { return applies_to_[service]; }
+  // Whether a rule needs the ClientHellos of its TLS that is not inspected.
+  bool applies_to_hellos(ServiceId service) const { return applies_to_hellos_[service]; }
 
   // A rule or a challenge matches if any common server's reading of the path does. Replaces `out`, whose
   // pointers live as long as this set. A worker neither allocates nor locks here.
   void match(const http::RequestHead& request, ServiceId service, Instant now, unsigned worker,
-             RuleMatch& out) const;
+             RuleMatch& out, std::string_view ja4 = {}) const;
+  // The same for a ClientHello, whose server name is the host of `hello`. It matches only rules that apply
+  // to hellos, and signatures with no conditions but `ja4`, `services` and `hosts`.
+  void match_hello(const http::RequestHead& hello, ServiceId service, std::string_view ja4,
+                   RuleMatch& out) const;
+
+  // Only for a set of signatures: the requests and connections that each has refused. Any thread may read
+  // them. A name that the set does not have has 0.
+  void count_matches(const RuleMatch& match, unsigned worker) const;
+  std::uint64_t matches_of(std::string_view name) const;
 
  private:
   struct Compiled;
   struct Group;
   class Matcher;
 
+  explicit RuleSet(std::shared_ptr<const Compiled> compiled);
+
   std::shared_ptr<const Compiled> compiled_;
   std::shared_ptr<const PrefixTree<Group>> groups_;
+  std::shared_ptr<const Group> for_hellos_;
   std::bitset<kMaxServices + 1> applies_to_;
+  std::bitset<kMaxServices + 1> applies_to_hellos_;
 };
 
 }  // namespace seawall::rules

@@ -26,6 +26,22 @@ TEST(TlsCoverage, NamesTheRulesAndPathsThatCannotReachAPort) {
   EXPECT_THAT(state::tls_coverage_warnings(config), ElementsAre(EndsWith("cannot reach the origin")));
 }
 
+TEST(TlsCoverage, NamesWhatARuleByJa4CannotDoWithoutInspection) {
+  using testing::StartsWith;
+  const std::vector<std::string> ja4{"t13d1516h2_8daaf6152771_02713d6af862"};
+  config::Config config{.services = {{.name = "www"}}};
+  config.rules = {{.name = "deny", .ja4 = ja4, .action = config::RuleAction::deny},
+                  {.name = "count", .ja4 = ja4, .limit = {1, 1}},
+                  {.name = "gate", .ja4 = ja4, .action = config::RuleAction::challenge},
+                  {.name = "login", .path = "/login", .ja4 = ja4, .action = config::RuleAction::deny}};
+  EXPECT_THAT(state::tls_coverage_warnings(config),
+              testing::ElementsAre(StartsWith("the rule count can count only connections"),
+                                   StartsWith("the rules gate, login cannot reach HTTPS")));
+  config.services[0].tls_ports.clear();
+  EXPECT_THAT(state::tls_coverage_warnings(config),
+              testing::ElementsAre(StartsWith("the rules deny, count, gate, login cannot match on www")));
+}
+
 TEST(TlsCoverage, NamesASiteThroughWhichAnothersRulesCanBeAvoided) {
   const std::vector addresses{Prefix::parse("198.18.0.2")};
   config::Config config{

@@ -3,6 +3,8 @@
 #include "base/text.hpp"
 #include "config_reader/sections/readers.hpp"
 #include "http/path.hpp"
+#include "net/ja4.hpp"
+#include "rules/header_order.hpp"
 
 namespace seawall::config {
 namespace {
@@ -15,11 +17,13 @@ RuleKey read_rule_key(const Value& value) {
   const std::string& text = value.text();
   if (text == "client") return {client};
   if (text == "subnet") return {subnet};
+  if (text == "ja4") return {ja4};
   const std::string name = text.substr(text.find(':') + 1);
   if (text.starts_with("header:") && is_word(name, kTokenMarks)) return {header, lower_case(name)};
   if (text.starts_with("cookie:") && is_word(name, kTokenMarks)) return {cookie, name};
   if (text.starts_with("query:") && !name.empty()) return {query, name};
-  value.refuse(quote(text) + " is not a key: write client, subnet, header:NAME, cookie:NAME or query:NAME");
+  value.refuse(quote(text) +
+               " is not a key: write client, subnet, ja4, header:NAME, cookie:NAME or query:NAME");
 }
 
 // An empty list would read as "any", which is the opposite of what it says.
@@ -32,6 +36,52 @@ void read_names(Section& section, std::string_view key, std::vector<std::string>
   }
 }
 
+std::string read_ja4(const Value& value) {
+  const std::optional<net::Ja4> ja4 = net::Ja4::parse(trim(value.text()));
+  if (!ja4) {
+    value.refuse(quote(value.text()) +
+                 R"( is not a JA4 fingerprint, which looks like "t13d1516h2_8daaf6152771_02713d6af862")");
+  }
+  if (!ja4->text().starts_with('t'))
+    value.warn(quote(ja4->text()) + " never matches: it is of QUIC or DTLS, and only TLS over TCP is read");
+  return std::string{ja4->text()};
+}
+
+std::string read_field_name(const Value& value, std::string_view name) {
+  if (name.starts_with(':'))
+    value.refuse(quote(name) + " is a pseudo-header, which rules see as `methods`, `hosts` and the path");
+  if (!is_word(name, kTokenMarks)) value.refuse(quote(name) + " is not a header's name");
+  return lower_case(name);
+}
+
+void read_headers(const Value& table, Rule& rule) {
+  if (table.members().empty()) table.refuse("must not be empty");
+  for (const Value& member : table.members()) {
+    std::string name = read_field_name(member, member.key());
+    if (std::ranges::count(rule.headers, name, &HeaderPattern::name) > 0)
+      member.refuse("names the header again: case is ignored");
+    if (member.any_text().empty())
+      member.refuse(
+          R"(must not be empty: "^$" matches a missing or empty header, and ".*" any that is there)");
+    rule.headers.push_back({std::move(name), member.text()});
+  }
+}
+
+void read_header_order(const Value& list, Rule& rule) {
+  if (list.items().empty()) list.refuse("must not be empty");
+  for (const Value& item : list.items()) {
+    const std::string& name = rule.header_order.emplace_back(read_field_name(item, item.text()));
+    if (!rules::counts_in_header_order(name))
+      item.refuse(quote(name) + " comes and goes between a client's requests, so it is no part of the order");
+  }
+}
+
+std::string read_whole_path(const Value& value) {
+  if (contains(value.text(), "*"))
+    value.refuse(R"(is a whole path: for "*" write path_prefix or path_regex)");
+  return read_path_prefix(value);
+}
+
 void read_conditions(Section& section, Rule& rule) {
   read_names(section, "services", rule.services, &Value::identifier);
   read_names(section, "host", rule.hosts, read_host);
@@ -40,6 +90,12 @@ void read_conditions(Section& section, Rule& rule) {
   section.get("path_prefix", rule.path_prefix, read_path_prefix);
   const Value* regex = section.get("path_regex", rule.path_regex, &Value::text);
   if (regex && !rule.path_prefix.empty()) regex->refuse("a rule has path_prefix or path_regex, not both");
+  const Value* path = section.get("path", rule.path, read_whole_path);
+  if (path && (regex || !rule.path_prefix.empty()))
+    path->refuse("a rule has only one of path, path_prefix and path_regex");
+  read_names(section, "ja4", rule.ja4, read_ja4);
+  if (const Value* headers = section.find("headers")) read_headers(*headers, rule);
+  if (const Value* order = section.find("header_order")) read_header_order(*order, rule);
 }
 
 void read_response(Section& section, Rule& rule) {
@@ -57,8 +113,9 @@ void read_response(Section& section, Rule& rule) {
 void read_action(Section& section, Rule& rule) {
   using enum RuleAction;
   const auto named = [](RuleAction action) { return std::pair{name_of(action), action}; };
-  section.choice("action", rule.action,
-                 {named(reject), named(challenge), named(delay), named(throttle), named(respond)});
+  section.choice(
+      "action", rule.action,
+      {named(reject), named(challenge), named(delay), named(throttle), named(respond), named(deny)});
   section.get("observe", rule.observe, &Value::boolean);
   const Value* hold = section.duration("delay", rule.hold, 1ms, Rule::kLongestHold);
   if (hold && rule.action != delay && rule.action != throttle)
@@ -80,6 +137,20 @@ void read_counting(Section& section, Rule& rule) {
   const Value* fallback = section.choice("fallback", rule.fallback,
                                          {{"local", RuleFallback::local}, {"refuse", RuleFallback::refuse}});
   if (fallback && rule.scope != RuleScope::fleet) fallback->refuse(R"(needs scope = "fleet")");
+}
+
+// A rule that picks out clients, and has no `limit`, refuses them all. One that picks out only paths or hosts
+// would take a site down if its limit were forgotten, so it must say "deny".
+void settle_refusal(Section& section, Rule& rule) {
+  const Value* limit = section.find("limit");
+  const bool picks_clients = !rule.ja4.empty() || !rule.headers.empty() || !rule.header_order.empty();
+  if (rule.action == RuleAction::reject && limit == nullptr && picks_clients) rule.action = RuleAction::deny;
+  if (rule.action != RuleAction::deny) return;
+  if (limit != nullptr) limit->refuse(R"(does not go with action = "deny", which refuses every match)");
+  for (const std::string_view key : {"key", "window", "scope"}) {
+    if (const Value* value = section.find(key))
+      value->refuse("needs a limit: without one this rule refuses every match, and counts nothing");
+  }
 }
 
 }  // namespace
@@ -112,9 +183,11 @@ void read_rule(Section& section, Rule& rule, const Config& node) {
   read_conditions(section, rule);
   read_action(section, rule);
   read_counting(section, rule);
+  settle_refusal(section, rule);
   if (!rule.has_effect()) {
     section.self().warn(
-        fmt::format("{} has no limit, so it {}s nothing", quote(rule.name), name_of(rule.action)));
+        fmt::format(R"({} has no limit, so it {}s nothing; action = "deny" would refuse every match)",
+                    quote(rule.name), name_of(rule.action)));
   } else if (rule.scope == RuleScope::fleet && !node.quota.setup.fleet) {
     section.require("scope").warn("without quota.redis each node counts by itself");
   }
