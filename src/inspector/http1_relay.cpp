@@ -129,6 +129,8 @@ void Http1Relay::decide(const engine::RequestVerdict& verdict, const std::shared
     request_ = Request::body;
     to_origin_ += head_;
     await_response();
+    wait_.reset();
+    awaits_status_ = true;
     owner_.need_origin();
   } else if (is_last_ || verdict.closes || verdict.closes_http1 || awaits_continue_ ||
              announced_body() > kLongestDiscardedBody || !http::is_persistent(head_)) {
@@ -143,6 +145,7 @@ void Http1Relay::decide(const engine::RequestVerdict& verdict, const std::shared
 
 bool Http1Relay::read_body(Bytes& rest) {
   if (!framer_.in_body()) {
+    if (awaits_status_) wait_.begin(tally_);
     request_ = Request::sent;
     return true;
   }
@@ -190,8 +193,14 @@ void Http1Relay::from_origin(std::string_view bytes) {
     response_ = Response::begun;
     awaits_continue_ = false;
     const llhttp_errno_t result = llhttp_execute(&response_parser_, bytes.data(), bytes.size());
+    const unsigned status = response_parser_.status_code;
+    if ((status >= 200 || status == 101) && std::exchange(awaits_status_, false))
+      wait_.end(tally_, status >= 500);
     // The client may be able to read what llhttp cannot.
-    if (result != HPE_OK && result != HPE_PAUSED) response_ = Response::until_close;
+    if (result != HPE_OK && result != HPE_PAUSED) {
+      response_ = Response::until_close;
+      wait_.drop();
+    }
     if (result != HPE_PAUSED) break;
     const auto size = static_cast<std::size_t>(llhttp_get_error_pos(&response_parser_) - bytes.data());
     to_client_ += bytes.substr(0, size);
@@ -224,6 +233,7 @@ void Http1Relay::end_response() {
 }
 
 void Http1Relay::close_with(http::Response response) {
+  wait_.drop();
   const bool has_room = request_ == Request::head || response_ == Response::awaited;
   if (has_room)
     to_client_ += Page::of(std::move(response), http::RequestHead{head_}, owner_.now())->closing_text();
@@ -242,6 +252,7 @@ bool Http1Relay::passes_close_on() const {
 // The client sees what it would have seen of the origin, so it retries where it would have.
 void Http1Relay::origin_closed(bool cleanly) {
   to_origin_.clear();
+  wait_.drop();
   // A request that a rule delays gets a new connection.
   if (state_ != State::open || request_ == Request::deciding) return;
   state_ = cleanly || response_ == Response::none ? State::closing : State::truncated;
@@ -249,6 +260,7 @@ void Http1Relay::origin_closed(bool cleanly) {
 
 void Http1Relay::origin_failed(engine::OriginFailure failure) {
   to_origin_.clear();
+  if (std::exchange(awaits_status_, false)) wait_.end(tally_, true);
   const std::string_view error = engine::kOriginFailureNames[static_cast<std::size_t>(failure)];
   if (state_ == State::open) close_with(slowpath::pages::bad_gateway(http::RequestHead{head_}, error));
 }

@@ -57,6 +57,8 @@ class Http1Relay : public Relay {
   std::uint64_t sent_ = 0;
   std::uint64_t body_size_ = 0;
   Instant deadline_;
+  OriginTally::Wait wait_;
+  bool awaits_status_ = false;
   bool awaits_continue_ = false;
   bool is_last_ = false;
   bool client_closed_ = false;

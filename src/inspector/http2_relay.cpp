@@ -155,6 +155,7 @@ void Http2Relay::decide(const engine::RequestVerdict& verdict, const std::shared
 
 void Http2Relay::forward_request(Stream& stream) {
   if (origin_failure_) {
+    stream.wait.end(tally_, true);
     const std::string_view error = engine::kOriginFailureNames[static_cast<std::size_t>(*origin_failure_)];
     return respond(stream, slowpath::pages::bad_gateway(head_of(stream), error));
   }
@@ -194,6 +195,7 @@ void Http2Relay::begin_response(Stream& stream, const Http2Leg::Head& head) {
   if (is_interim && head.ends_stream) return fail_stream(Peer::origin, stream, NGHTTP2_PROTOCOL_ERROR);
   client_.leg->writer().headers(stream.client_id, head.block, head.ends_stream);
   if (is_interim) return;
+  stream.wait.end(tally_, head.block.lines().starts_with(":status: 5"));
   stream.head = {};
   stream.response.has_head = true;
   stream.response.has_ended = stream.response.is_sent = head.ends_stream;
@@ -260,6 +262,7 @@ void Http2Relay::close_at_origin(Stream& stream, bool cancels) {
     if (cancels) origin_.leg->writer().reset(stream.origin_id, NGHTTP2_CANCEL);
     at_origin_.erase(stream.origin_id);
   }
+  stream.wait.drop();
   stream.request.discard();
 }
 
@@ -268,7 +271,10 @@ void Http2Relay::close_at_origin(Stream& stream, bool cancels) {
 void Http2Relay::settle(Stream& stream) {
   if (stream.request.is_sent && stream.response.has_ended) close_at_origin(stream, false);
   if (stream.response.is_sent && stream.request.has_ended) close_at_client(stream);
-  if (stream.origin != StreamAtOrigin::closed) return;
+  if (stream.origin != StreamAtOrigin::closed) {
+    if (stream.request.has_ended && stream.origin != StreamAtOrigin::undecided) stream.wait.begin(tally_);
+    return;
+  }
   // No one wants the rest of the request (RFC 9113 8.1). But curl before 8.0 loses a response that comes
   // together with the reset, so after one of Seawall's own that is left to survey().
   const bool is_too_soon = stream.answered_at != kNever && owner_.now() < stream.answered_at + kResetDelay;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "inspector/http2_leg.hpp"
+#include "inspector/origin_tally.hpp"
 
 namespace seawall::inspector {
 
@@ -56,6 +57,7 @@ struct Http2Stream {
   Instant deadline;                // For the request's body.
   Instant blocked_since = kNever;  // Since when its response has had next to no window.
   Instant answered_at = kNever;    // When Seawall gave it a response of its own.
+  OriginTally::Wait wait;
   Origin origin = Origin::undecided;
   std::uint8_t urgency = 0;
   bool is_open_at_client = true;

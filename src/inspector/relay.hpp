@@ -2,6 +2,7 @@
 
 #include "engine/inspection/inspector_memory.hpp"
 #include "engine/inspection/messages.hpp"
+#include "inspector/origin_tally.hpp"
 #include "inspector/page.hpp"
 
 namespace seawall::inspector {
@@ -69,6 +70,7 @@ class Relay {
   // Call it about every second.
   virtual Survey survey() = 0;
 
+  void count_answers_in(OriginTally& tally) { tally_ = &tally; }
   State state() const { return state_; }
 
  protected:
@@ -86,6 +88,7 @@ class Relay {
 
   Owner& owner_;
   const config::SlowLimits& limits_;
+  OriginTally* tally_ = nullptr;
   State state_ = State::open;
 };
 

@@ -4,6 +4,7 @@
 
 #include "inspector/ignored_challenges.hpp"
 #include "inspector/origin_profiles.hpp"
+#include "inspector/origin_tally.hpp"
 #include "inspector/tls_contexts.hpp"
 #include "inspector/worker_links.hpp"
 
@@ -28,6 +29,7 @@ struct OfferedConnection {
   TlsTerms terms;
   std::string proxy_header;
   Address peer;  // The client, or whom that header names.
+  net::Ja4 ja4;
   IgnoredChallenges::Key stack = 0;
   OriginProfiles::Key profile;
 };
@@ -47,6 +49,7 @@ struct ThreadState {
   std::shared_ptr<const CertificatesByService> certificates;
   IgnoredChallenges ignored_challenges;
   OriginProfiles profiles;
+  OriginTallies origin_tallies;
   std::array<char, 16 * 1024> buffer;  // For one record.
 };
 
