@@ -89,6 +89,8 @@ std::size_t Engine::take_inspector_messages() {
                         connector_.learn(*answer);
                       } else if (const auto violation = view->as<Violation>()) {
                         inspected_.count(*violation);
+                      } else if (const auto answers = view->as<OriginAnswers>()) {
+                        inspected_.count(*answers);
                       }
                       thread.messages_in.pop();
                       return true;

@@ -1,5 +1,6 @@
 #include "engine/inspection/inspected_requests.hpp"
 
+#include "engine/requests/request_sample.hpp"
 #include "engine/sites/site_selector.hpp"
 
 namespace seawall::engine {
@@ -50,8 +51,7 @@ void InspectedRequests::decide(const InspectedRequest& request, Bytes head, unsi
   PacketContext context;
   const bool has_service = state_.describe(request.flow, context);
   if (has_service && !is_inspected(context)) verdict.kind = RequestVerdict::Kind::reset;
-  if (!has_service || (context.is_fully_exempt() && !context.shared) ||
-      verdict.kind == RequestVerdict::Kind::reset) {
+  if (!has_service || verdict.kind == RequestVerdict::Kind::reset) {
     state_.inspector.send(thread, verdict);
     return;
   }
@@ -60,13 +60,18 @@ void InspectedRequests::decide(const InspectedRequest& request, Bytes head, unsi
   std::copy_n(head.begin(), own_head.size(), own_head.begin());
   const bool http2 = request.has(InspectedRequest::http2);
   const http::RequestHead parsed = head_of(as_text(own_head), http2);
+  if (context.is_fully_exempt() && !context.shared) {
+    sample(context, request, parsed, context.exemption);
+    state_.inspector.send(thread, verdict);
+    return;
+  }
 
   std::optional<Refusal> refusal = refuse_opening(context, request);
   // A banned client's connection is left to the sweeper, since its FIN would never be acknowledged.
   verdict.closes = (refusal && refusal->sends_response) || state_.poll.one_way();
   if (context.shared && !(refusal && context.enforce)) {
     verdict.closes = false;
-    refusal = SiteSelector{state_}.select_within_tls(context, request.flow, parsed);
+    refusal = SiteSelector{state_}.select_within_tls(context, request.flow, parsed, request.ja4.text());
   }
   if (!refusal && state_.poll.one_way()) refusal = decide_one_way(context);
   if (!refusal && !context.is_fully_exempt()) {
@@ -77,13 +82,15 @@ void InspectedRequests::decide(const InspectedRequest& request, Bytes head, unsi
     if (outcome.exempted) verdict.challenge = RequestVerdict::Challenge::exempted;
   }
   // Its cookies may be in the part that was cut off, so it could never pass a challenge.
-  if ((!refusal || refusal->reason == Reason::challenged) && request.refused_for == Reason::head_too_large)
+  if ((!refusal || refusal->slow_request.answer == Answer::challenge) &&
+      request.refused_for == Reason::head_too_large)
     refusal = Refusal::with_response(request.refused_for, Answer::head_too_large);
   if (!refusal && request.refused_for == Reason::body_too_large)
     refusal = Refusal::with_response(request.refused_for, Answer::body_too_large);
   if (request.has(InspectedRequest::first) && verdict.challenge == RequestVerdict::Challenge::passed)
     count_handshakes(state_, context, HandshakeCount::with_pass, 1);
 
+  sample(context, request, parsed, refusal ? refusal->reason : reason_of_passing(context));
   context.stats->requests.add();
   context.stats->inspected[refusal ? refusal->reason : Reason::within_limits].add();
   if (refusal) {
@@ -113,20 +120,39 @@ std::optional<Refusal> InspectedRequests::refuse_opening(const PacketContext& co
   return Refusal::too_many(reason, limit.is_on() ? limit.seconds_left(state_.poll.second) : 1);
 }
 
+rules::Request InspectedRequests::request_of(const PacketContext& context, const InspectedRequest& request,
+                                             const http::RequestHead& head) const {
+  rules::Request asked{.head = head,
+                       .from = {request.flow.client},
+                       .worker = state_.worker,
+                       .challenge_all = state_.is_challenging(context),
+                       .can_hold = request.has(InspectedRequest::can_hold),
+                       .ja4 = request.ja4.text()};
+  if (!context.proxied) return asked;
+  const Address peer = state_.may_name_client(context) ? request.peer : request.flow.client;
+  asked.from = state_.request_policy(context).requester_of(peer, head);
+  // A proxy that names its client in a header has ended the client's TLS, and the fingerprint is its own.
+  if (!asked.from.is_known || asked.from.address != peer) asked.ja4 = {};
+  return asked;
+}
+
+void InspectedRequests::sample(const PacketContext& context, const InspectedRequest& request,
+                               const http::RequestHead& head, Reason reason) {
+  RequestSample* sample = state_.request_samples.offer(context.service->id);
+  if (sample == nullptr) [[likely]]
+    return;
+  const rules::Request asked = request_of(context, request, head);
+  fill_sample(*sample, asked.from.client, reason, head, asked.ja4);
+}
+
 RequestOutcome InspectedRequests::decide_head(PacketContext& context, const InspectedRequest& request,
                                               const http::RequestHead& head, RequestVerdict& verdict) {
-  const rules::RequestPolicy policy = state_.request_policy(context);
-  rules::Request asked{head,
-                       {request.flow.client},
-                       state_.worker,
-                       state_.is_challenging(context),
-                       request.has(InspectedRequest::can_hold)};
-  if (!context.proxied)
-    return count_request(state_, context, policy.decide(asked, CookieClient{state_, context, verdict}),
-                         nullptr);
-  asked.from =
-      policy.requester_of(state_.may_name_client(context) ? request.peer : request.flow.client, head);
-  return decide_proxied_request(state_, context, asked);
+  rules::Request asked = request_of(context, request, head);
+  if (context.proxied) return decide_proxied_request(state_, context, asked);
+  asked.is_regular = asked.challenge_all && state_.is_regular(context.who, context.service->id);
+  return count_request(state_, context,
+                       state_.request_policy(context).decide(asked, CookieClient{state_, context, verdict}),
+                       nullptr);
 }
 
 // The origin cannot be reached from here. So a client is verified by its address, and sent to connect again.
@@ -181,6 +207,13 @@ void InspectedRequests::count(const Violation& violation) {
   if (context.exempt) return;
   state_.offenders.add(context.who, context.service->id, reason, state_.poll.second);
   if (reason >= Reason::unused_handshakes && reason <= Reason::zero_window) strike(context, reason);
+}
+
+void InspectedRequests::count(const OriginAnswers& answers) {
+  if (answers.service >= kMaxServices) return;
+  OriginHealth& health = state_.origin_health[answers.service];
+  health.count(Symptom::errors, std::uint64_t{answers.served} + answers.failed, answers.failed);
+  health.count(Symptom::slow_answers, std::uint64_t{answers.prompt} + answers.slow, answers.slow);
 }
 
 void InspectedRequests::strike(const PacketContext& context, Reason reason) {

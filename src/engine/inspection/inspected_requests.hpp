@@ -13,12 +13,17 @@ class InspectedRequests {
   // `head` may lie in the inspector's memory. The ring to `thread` must have room for a verdict.
   void decide(const InspectedRequest& request, Bytes head, unsigned thread);
   void count(const Violation& violation);
+  void count(const OriginAnswers& answers);
 
  private:
   struct CookieClient;
 
   bool is_inspected(const PacketContext& context) const;
   std::optional<Refusal> refuse_opening(const PacketContext& context, const InspectedRequest& request);
+  rules::Request request_of(const PacketContext& context, const InspectedRequest& request,
+                            const http::RequestHead& head) const;
+  void sample(const PacketContext& context, const InspectedRequest& request, const http::RequestHead& head,
+              Reason reason);
   RequestOutcome decide_head(PacketContext& context, const InspectedRequest& request,
                              const http::RequestHead& head, RequestVerdict& verdict);
   Refusal decide_one_way(const PacketContext& context);

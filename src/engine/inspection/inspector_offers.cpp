@@ -1,5 +1,8 @@
 #include "engine/inspection/inspector_offers.hpp"
 
+#include "engine/requests/hello_reader.hpp"
+#include "net/proxy_protocol.hpp"
+
 namespace seawall::engine {
 namespace {
 
@@ -94,6 +97,13 @@ InspectorOffers::Outcome InspectorOffers::pass(const PacketContext& context, Pen
   if (const Reason reason = state_.connections.detail_of(connection).refused_at_opening; !passes(reason))
     return refuse(context, reason);
   if (state_.poll.one_way()) return refuse(context, Reason::unverified);
+  const Bytes bytes = state_.pending_splices.read(pending, 0, state_.scratch);
+  const auto header = context.proxied ? net::read_proxy_header(bytes) : std::nullopt;
+  PacketContext client = context;
+  const std::optional<Refusal> refusal =
+      decide_hello(state_, client, connection,
+                   std::span{state_.scratch}.first(bytes.size()).subspan(header ? header->size : 0));
+  if (refusal && context.enforce) return refuse(client, refusal->reason);
   if (context.budget(Flood::requests).is_spent() && !context.exempt &&
       !state_.is_verified_or_exempt(context) && !state_.ceilings.admit(context, Flood::requests))
     return refuse(context, Reason::over_budget);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/burst_io.hpp"
+#include "net/ja4.hpp"
 
 // What the lcores and the inspector tell each other. The inspector is not trusted, so its messages hold only
 // integers, and a worker checks them.
@@ -14,7 +15,8 @@ enum class MessageKind : std::uint8_t {
   request,
   refused_request,
   verdict,
-  violation
+  violation,
+  origin_answers
 };
 
 // Followed by an IP packet, of a connection's client leg or of its origin leg.
@@ -79,6 +81,7 @@ struct InspectedRequest {
   Reason refused_for = Reason::within_limits;
   RequestId id;
   Address peer;  // The client, or whom a PROXY protocol header has named.
+  net::Ja4 ja4;
 
   bool has(Flag flag) const { return (flags & flag) != 0; }
 };
@@ -113,6 +116,17 @@ struct Violation {
 
   net::Flow flow;
   Reason reason = Reason::frame_flood;
+};
+
+// From the inspector: what has become of the requests that it forwarded, since the last such message.
+struct OriginAnswers {
+  static constexpr MessageKind kKind = MessageKind::origin_answers;
+
+  ServiceId service = kNoService;
+  std::uint32_t served = 0;
+  std::uint32_t failed = 0;  // With a status from 500 on, or for want of a connection.
+  std::uint32_t prompt = 0;  // Served before OriginHealth::kSlowAfter.
+  std::uint32_t slow = 0;    // Not answered by then. They are also served or failed once that is known.
 };
 
 // The head of an InspectedRequest.

@@ -38,6 +38,7 @@ ReadResult HttpReader::read(PacketContext& context, Connection& connection, std:
   http::HttpFramer& framer = connection.http;
   const bool open = connection.state == Connection::State::open;
   const bool need_heads = open && requests_.need_heads(context, connection);
+  requests_.begin_packet();
   // The rest of such a segment is in fragments, which are not read.
   if (packet.fragmented && (need_heads || framer.speaks_http2()) && !context.forwards_anyway())
     return {.unread = true};
@@ -65,8 +66,9 @@ ReadResult HttpReader::read(PacketContext& context, Connection& connection, std:
       continue;
     }
     if (piece->begins) connection.asked_head = as_text(piece->bytes).starts_with("HEAD ");
-    if ((need_heads || connection.collecting) && !result.refused)
-      record_refusal(decide_piece(context, connection, *piece, result.count), result);
+    if (result.refused || !open) continue;
+    need_heads ? record_refusal(decide_piece(context, connection, *piece, result.count), result)
+               : sample_piece(context, connection, *piece);
   }
   if (packet.fragmented) [[unlikely]] {
     framer.lose_sync();
@@ -107,6 +109,24 @@ std::optional<Refusal> HttpReader::decide_piece(PacketContext& context, Connecti
   return requests_.decide_unreadable(context, connection);
 }
 
+// A head in several segments is joined here too, or its sample would have another order of headers than it
+// has under a defence. Nothing is refused for it.
+void HttpReader::sample_piece(const PacketContext& context, Connection& connection,
+                              const http::HeadPiece& piece) {
+  HeadBuffers& heads = state_.heads;
+  if (piece.begins && piece.ends) [[likely]]
+    return requests_.sample_unread(context, connection, piece.bytes);
+  const bool goes_on = !piece.ends && connection.http.in_head();
+  if (piece.begins && goes_on && !connection.unproven) heads.begin(connection);
+  if (!connection.collecting) return;
+  const bool is_kept = heads.has(connection) &&
+                       heads.bytes_of(connection).size() + piece.bytes.size() <= HeadBuffers::kUsualHead &&
+                       heads.append(connection, piece.bytes);
+  if (is_kept && goes_on) return;
+  requests_.sample_unread(context, connection, is_kept && piece.ends ? heads.bytes_of(connection) : Bytes{});
+  heads.release(connection);
+}
+
 // A decoder must see every block of its connection, or none.
 std::optional<Refusal> HttpReader::decode(PacketContext& context, Connection& connection,
                                           const http::HeadPiece& piece, std::uint32_t uncounted) {
@@ -127,6 +147,7 @@ std::optional<Refusal> HttpReader::decode(PacketContext& context, Connection& co
     return Refusal::reset_only(Reason::unreadable_request);
   }
   const bool begins = need_heads && (piece.begins || piece.first_block);
+  if (piece.begins && !need_heads) requests_.sample_unread(context, connection, {});
   if (decoder == nullptr) return begins ? requests_.decide_unreadable(context, connection) : std::nullopt;
 
   HeadBuffers& heads = state_.heads;

@@ -39,10 +39,13 @@ class HttpReader {
   // The fast path of read(), for the next segment of an open connection if it is one simple request.
   [[gnu::always_inline]] ReadResult read_simple(PacketContext& context, Connection& connection) {
     ReadResult result{.count = 1};
+    requests_.begin_packet();
     if (requests_.need_heads(context, connection)) {
       earlier_head_ = {};
       const http::RequestHead head{as_text(context.packet.payload())};
       record_refusal(requests_.decide(context, connection, head, 1), result);
+    } else {
+      requests_.sample_unread(context, connection, context.packet.payload());
     }
     connection.asked_head = context.packet.payload()[0] == 'H';
     record_request(context.packet, connection);
@@ -63,6 +66,7 @@ class HttpReader {
                                  std::uint32_t uncounted);
   std::optional<Refusal> decode(PacketContext& context, Connection& connection, const http::HeadPiece& piece,
                                 std::uint32_t uncounted);
+  void sample_piece(const PacketContext& context, Connection& connection, const http::HeadPiece& piece);
   void record_refusal(const std::optional<Refusal>& refusal, ReadResult& result) {
     if (!refusal || result.refused) return;
     result.refused = true;

@@ -29,14 +29,14 @@ struct Refusal {
     return refusal;
   }
   static Refusal of(const rules::Decision& decision) {
-    Refusal refusal = decision.reason == Reason::challenged
+    Refusal refusal = decision.challenges()
                           ? with_response(decision.reason, SlowPathRequest::Answer::challenge)
                           : too_many(decision.reason, decision.retry_after);
     const config::Rule* rule = decision.verdict.rule;
-    if (rule != nullptr) refusal.slow_request.rule = rule->id;
+    if (rule != nullptr && decision.reason != Reason::request_signature) refusal.slow_request.rule = rule->id;
     // A challenge, or a rule's own response, can be longer than a segment.
-    refusal.keeps_connection = decision.reason != Reason::challenged &&
-                               (rule == nullptr || rule->action != config::RuleAction::respond);
+    refusal.keeps_connection =
+        !decision.challenges() && (rule == nullptr || rule->action != config::RuleAction::respond);
     return refusal;
   }
   static Refusal with_response(Reason reason, SlowPathRequest::Answer answer) {

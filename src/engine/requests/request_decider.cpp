@@ -30,14 +30,48 @@ bool RequestDecider::is_verified(const PacketContext& context, Connection& conne
 inline rules::Request RequestDecider::request_of(const PacketContext& context, const http::RequestHead& head,
                                                  const rules::Requester& from) const {
   const BurstOutput& out = *state_.poll.out;
-  return {head, from, state_.worker, state_.is_challenging(context), out.holds.size() < out.delay_room};
+  const bool is_challenging = state_.is_challenging(context);
+  return {.head = head,
+          .from = from,
+          .worker = state_.worker,
+          .challenge_all = is_challenging,
+          .can_hold = out.holds.size() < out.delay_room,
+          .is_regular =
+              is_challenging && !context.proxied && state_.is_regular(context.who, context.service->id)};
+}
+
+// As RequestPolicy has it: a listener may be challenging for a site that is fail-closed.
+bool RequestDecider::is_spared_as_regular(const PacketContext& context) {
+  return !state_.poll.fails_closed(context) && !context.service->is_listener &&
+         state_.is_regular(context.who, context.service->id);
+}
+
+[[gnu::always_inline]] inline void RequestDecider::sample(const PacketContext& context,
+                                                          const Connection& connection,
+                                                          const http::RequestHead& head,
+                                                          const std::optional<Refusal>& refusal) {
+  RequestSample* sample = offer_sample(context, connection);
+  if (sample == nullptr) [[likely]]
+    return;
+  const ClientId client =
+      context.proxied ? state_.request_policy(context).requester_of(peer_of(context, connection), head).client
+                      : context.who.client;
+  fill_sample(*sample, client, refusal ? refusal->reason : reason_of_passing(context), head);
 }
 
 std::optional<Refusal> RequestDecider::decide(PacketContext& context, Connection& connection,
                                               const http::RequestHead& head, std::uint32_t uncounted) {
   if (context.shared) [[unlikely]]
     return decide_at_site(context, connection, head);
-  if (context.proxied) return enforce(decide_proxied(context, connection, head), context, connection);
+  std::optional<Refusal> refusal =
+      context.proxied ? enforce(decide_proxied(context, connection, head), context, connection)
+                      : decide_direct(context, connection, head, uncounted);
+  sample(context, connection, head, refusal);
+  return refusal;
+}
+
+[[gnu::always_inline]] inline std::optional<Refusal> RequestDecider::decide_direct(
+    PacketContext& context, Connection& connection, const http::RequestHead& head, std::uint32_t uncounted) {
   const rules::Decision decision = state_.request_policy(context).decide(
       request_of(context, head, {context.packet.source, context.who.client}),
       OwnedClient{*this, context, connection, uncounted});
@@ -64,6 +98,7 @@ std::optional<Refusal> RequestDecider::decide(PacketContext& context, Connection
                                            OwnedClient{*this, site, connection, 1});
     outcome = count_request(state_, site, decision, &connection);
   }
+  sample(site, connection, head, outcome.refusal);
   site.stats->requests.add();
   if (outcome.refusal) site.stats->refused_requests.add();
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "engine/requests/request_outcome.hpp"
+#include "engine/requests/request_sample.hpp"
 #include "http/request_head.hpp"
 
 namespace seawall::engine {
@@ -16,11 +18,14 @@ class RequestDecider {
   // Whether heads must be read. If not, requests are only counted, which is much cheaper.
   bool need_heads(const PacketContext& context, Connection& connection) {
     if (context.exempt) return context.proxied;
-    return state_.has_rules(context) || must_challenge(context, connection);
+    return state_.has_rules(context) || must_challenge(context, connection) ||
+           (has_signatures(state_, context) && !is_verified(context, connection));
   }
   bool must_challenge(const PacketContext& context, Connection& connection) {
     return state_.is_challenging(context) && !is_verified(context, connection);
   }
+  // For TLS records, of which RequestPolicy is not asked.
+  bool is_spared_as_regular(const PacketContext& context);
   // True of a trusted proxy's connection, unless its PROXY protocol header has named one client.
   bool carries_many_clients(const PacketContext& context, const Connection& connection);
 
@@ -32,12 +37,35 @@ class RequestDecider {
   std::optional<Refusal> decide_proxied_records(PacketContext& context, Connection& connection,
                                                 std::uint32_t records);
 
+  // For a request that is only counted. decide() samples the others.
+  [[gnu::always_inline]] void sample_unread(const PacketContext& context, const Connection& connection,
+                                            Bytes head) {
+    if (RequestSample* sample = offer_sample(context, connection))
+      fill_sample(*sample, context.who.client, reason_of_passing(context), http::RequestHead{as_text(head)});
+  }
+  // Call it before a packet's requests. The second is for a packet that is then refused as a whole.
+  void begin_packet() { latest_sample_ = nullptr; }
+  void amend_sample(Reason reason) {
+    if (latest_sample_ != nullptr) std::exchange(latest_sample_, nullptr)->reason = reason;
+  }
+
  private:
   struct OwnedClient;
+
+  [[gnu::always_inline]] RequestSample* offer_sample(const PacketContext& context,
+                                                     const Connection& connection) {
+    RequestSample* sample = connection.unproven ? nullptr : state_.request_samples.offer(context.service->id);
+    if (sample != nullptr) latest_sample_ = sample;
+    return sample;
+  }
+  void sample(const PacketContext& context, const Connection& connection, const http::RequestHead& head,
+              const std::optional<Refusal>& refusal);
 
   bool is_verified(const PacketContext& context, Connection& connection);
   rules::Request request_of(const PacketContext& context, const http::RequestHead& head,
                             const rules::Requester& from) const;
+  std::optional<Refusal> decide_direct(PacketContext& context, Connection& connection,
+                                       const http::RequestHead& head, std::uint32_t uncounted);
   std::optional<Refusal> decide_at_site(PacketContext& context, Connection& connection,
                                         const http::RequestHead& head);
   RequestOutcome decide_proxied(PacketContext& context, Connection& connection,
@@ -48,6 +76,7 @@ class RequestDecider {
   void hold(std::uint8_t index, Connection& connection, Instant until);
 
   WorkerState& state_;
+  RequestSample* latest_sample_ = nullptr;
 };
 
 // For a packet of a connection that is marked as held: whether it would bring the held bytes to the origin

@@ -41,14 +41,17 @@ RequestOutcome count_request(WorkerState& state, const PacketContext& context,
   return conclude_request(state, context, decision, is_proven);
 }
 
-RequestOutcome decide_proxied_request(WorkerState& state, PacketContext& context,
-                                      const rules::Request& request) {
+RequestOutcome decide_proxied_request(WorkerState& state, PacketContext& context, rules::Request request) {
+  const HashedClient who{request.from.client, state.hash};
   if (!request.from.is_known) state.count_unnamed(request.from.client);
+  request.is_regular =
+      request.challenge_all && request.from.is_known && state.is_regular(who, context.service->id);
   const rules::Decision decision = state.request_policy(context).decide(request);
   if (decision.reached_rules()) context.budget(Flood::requests).spend(1);
-  if (decision.refuses() || decision.exempted) context.who = {request.from.client, state.hash};
+  if (decision.refuses() || decision.exempted) context.who = who;
   RequestOutcome outcome = conclude_request(state, context, decision, false);
   if (outcome.refusal) outcome.refusal->slow_request.behind_proxy = true;
+  if (!outcome.refusal && request.from.is_known) state.note_calm_request(who, context.service->id);
   return outcome;
 }
 

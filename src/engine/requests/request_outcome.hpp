@@ -14,6 +14,17 @@ struct RequestOutcome {
   std::uint64_t broken_rule = 0;  // The id of the rule whose limit it is over.
 };
 
+// Whether the service's requests must be held against signatures.
+inline bool has_signatures(const WorkerState& state, const PacketContext& context) {
+  const rules::RuleSet* signatures = state.poll.policy->request_signatures.get();
+  return signatures != nullptr && signatures->applies_to(context.service->id);
+}
+
+// For a request's sample.
+inline Reason reason_of_passing(const PacketContext& context) {
+  return context.is_fully_exempt() ? context.exemption : Reason::within_limits;
+}
+
 // For a request that the caller counts against the service's limit. Only a proven one earns strikes.
 RequestOutcome conclude_request(WorkerState& state, const PacketContext& context,
                                 const rules::Decision& decision, bool is_proven);
@@ -22,7 +33,6 @@ RequestOutcome count_request(WorkerState& state, const PacketContext& context,
                              const rules::Decision& decision, const Connection* cleartext);
 // For a trusted proxy's request, whose `from` is RequestPolicy::requester_of(). The context becomes the
 // client's if that is to be answered or reported. Its address is only the proxy's word, so it gets no strike.
-RequestOutcome decide_proxied_request(WorkerState& state, PacketContext& context,
-                                      const rules::Request& request);
+RequestOutcome decide_proxied_request(WorkerState& state, PacketContext& context, rules::Request request);
 
 }  // namespace seawall::engine

@@ -1,9 +1,15 @@
 #include "engine/requests/unproven_requests.hpp"
 
+#include "engine/requests/hello_reader.hpp"
+#include "net/client_hello.hpp"
+
 namespace seawall::engine {
 
 bool UnprovenRequests::may_pass(const PacketContext& context) {
   const net::Packet& packet = context.packet;
+  // A ClientHello is decided only on a connection that is tracked. A proxy's may follow its header.
+  if (context.role == config::PortRole::tls && packet.payload_size > 0 && guards_hellos(state_, context))
+    return !packet.is_syn() && !net::begins_client_hello(packet.payload());
   if (context.role != config::PortRole::http || packet.payload_size == 0 || context.is_fully_exempt())
     return true;
   // HttpReader starts after a SYN's data, so that data must be exactly one simple request. A proxy's never
@@ -12,7 +18,7 @@ bool UnprovenRequests::may_pass(const PacketContext& context) {
       (context.proxied || http::simple_request_size(packet.payload()) != packet.payload_size))
     return false;
   const bool challenge_all = state_.is_challenging(context);
-  if (!state_.has_rules(context) && !challenge_all) return true;
+  if (!state_.has_rules(context) && !challenge_all && !has_signatures(state_, context)) return true;
   // A proxy's own address verifies none of its clients.
   const bool verified = !context.proxied && state_.is_verified_or_exempt(context);
   if (!state_.has_rules(context) && verified) return true;

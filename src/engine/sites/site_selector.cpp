@@ -131,13 +131,13 @@ std::optional<Refusal> SiteSelector::select_by_host(PacketContext& context, Conn
 // goes on only if the second has nothing against it. A browser that has reused a connection for another name
 // repeats the request on a new one after a 421 (RFC 9110 15.5.20).
 std::optional<Refusal> SiteSelector::select_within_tls(PacketContext& context, const net::Flow& flow,
-                                                       const http::RequestHead& head) {
+                                                       const http::RequestHead& head, std::string_view ja4) {
   const config::Destination destination = destination_of(flow);
   const config::Service* service = &service_for(destination, head);
   if (service == context.service && !service->is_listener) return std::nullopt;
   // nginx serves an unknown host from the site of the server name, and not from its default.
   if (service->hosts.empty()) service = destination.service;
-  if (!service->is_listener && !context.service->is_listener && objects_to(context, *service, head))
+  if (!service->is_listener && !context.service->is_listener && objects_to(context, *service, head, ja4))
     return Refusal::with_response(Reason::misdirected, SlowPathRequest::Answer::misdirected);
   state_.switch_service(context, *service);
   const std::optional<Reason> reason = exclusion_at_any_site(context);
@@ -147,7 +147,7 @@ std::optional<Refusal> SiteSelector::select_within_tls(PacketContext& context, c
 // Whether the site of the server name finds the client over its limit, has a challenge or a rule for the
 // request, or lets the inspector pass a larger body than the other site would.
 bool SiteSelector::objects_to(const PacketContext& named, const config::Service& other,
-                              const http::RequestHead& head) {
+                              const http::RequestHead& head, std::string_view ja4) {
   const std::uint64_t largest = named.service->slow.max_body;
   bool objects = other.slow.max_body != 0 && (largest == 0 || other.slow.max_body < largest);
   if (named.forwards_anyway()) return objects;
@@ -155,9 +155,14 @@ bool SiteSelector::objects_to(const PacketContext& named, const config::Service&
     state_.escalate(named, *excess);
     objects = true;
   }
-  rules::RuleMatch matched;
-  state_.poll.policy->rules->match(head, named.service->id, state_.poll.now, state_.worker, matched);
-  return objects || matched.challenged || !matched.limited.empty() || state_.is_challenging(named);
+  const auto has_match = [&](const rules::RuleSet* rules) {
+    rules::RuleMatch matched;
+    if (rules != nullptr) rules->match(head, named.service->id, state_.poll.now, state_.worker, matched, ja4);
+    return matched.challenged || !matched.limited.empty();
+  };
+  const rules::Snapshot& policy = *state_.poll.policy;
+  return objects || has_match(policy.rules.get()) || has_match(policy.request_signatures.get()) ||
+         state_.is_challenging(named);
 }
 
 }  // namespace seawall::engine

@@ -26,7 +26,7 @@ class SiteSelector {
                                         const http::RequestHead& head);
   // For a request inside TLS, whose context is that of the connection's server name.
   std::optional<Refusal> select_within_tls(PacketContext& context, const net::Flow& flow,
-                                           const http::RequestHead& head);
+                                           const http::RequestHead& head, std::string_view ja4);
 
   // Gives a cleartext packet as much of its site's context as is safe: the next request may be for another
   // site, so the connection must stay readable where this one only observes, or allows the client.
@@ -43,7 +43,8 @@ class SiteSelector {
   std::optional<Refusal> bind(PacketContext& context, Connection& connection, const config::Service& service);
   std::optional<Refusal> move_open_count(const PacketContext& site, Connection& connection);
   std::optional<Reason> exclusion_at_any_site(const PacketContext& context);
-  bool objects_to(const PacketContext& named, const config::Service& other, const http::RequestHead& head);
+  bool objects_to(const PacketContext& named, const config::Service& other, const http::RequestHead& head,
+                  std::string_view ja4);
 
   WorkerState& state_;
 };

@@ -112,6 +112,12 @@ Reason DelayedBinding::decide_unbound(PacketContext& context, Connection& connec
       return refuse(context, connection, *refusal);
     if (opening == Opening::for_inspector && !connection.inspected) opening = Opening::opaque;
   }
+  if (context.role == PortRole::tls && opening != Opening::for_inspector) {
+    const std::optional<Refusal> refusal =
+        decide_hello(state_, context, connection, read_hello(context, connection));
+    if (refusal && context.enforce) return refuse(context, connection, *refusal);
+    if (refusal && context.shared) state_.observed_refusal = {context.service, refusal->reason};
+  }
   if (const std::optional<Refusal> refusal = admit(context, opening))
     return refuse(context, connection, *refusal);
   if (!connector_.connect(context, connection))
@@ -153,7 +159,7 @@ DelayedBinding::Opening DelayedBinding::opening_of(const PacketContext& context,
   }
 
   const PendingSplice& pending = state_.pending_splices.of(connection);
-  if (connection.inspected || context.shared) {
+  if (connection.inspected || context.shared || guards_hellos(state_, context)) {
     const Bytes bytes = read_hello(context, connection);
     if (bytes.empty() || net::is_partial_client_hello(bytes)) return Opening::incomplete;
     if (connection.inspected) return Opening::for_inspector;

@@ -100,6 +100,7 @@ struct alignas(kCacheLine) ConnectionDetail {
   std::uint8_t unanswered_large = 0;
   std::uint8_t answered_large = 0;
   Reason refused_at_opening = Reason::within_limits;  // For the inspector to answer its first request with.
+  bool awaits_hello = false;                          // See HelloReader.
   ServiceId site = kNoService;                        // On a shared port, the service that it has last named.
 
   PendingSplice* pending = nullptr;

@@ -93,6 +93,9 @@ Reason TcpTracker::decide(PacketContext& context, Connection& connection) {
     if (reach > connection.http.body_ahead(state_.connections.detail_of(connection).http))
       return Reason::out_of_order;
   }
+  if (connection.state == State::open && new_data && reads(config::PortRole::tls, context, connection) &&
+      hellos_.needs_order(context, connection))
+    return Reason::out_of_order;
   return fit == Fit::plausible ? decide_plausible(context, connection) : untracked_.decide(context);
 }
 
@@ -115,6 +118,9 @@ Reason TcpTracker::decide_plausible(const PacketContext& context, const Connecti
 
 Reason TcpTracker::decide_first(PacketContext& context, Connection& connection) {
   context.unproven = connection.unproven;
+  // DelayedBinding has the ClientHello of a connection that is not bound.
+  state_.connections.detail_of(connection).awaits_hello =
+      reads(config::PortRole::tls, context, connection) && connection.is_bound();
   if (std::optional<Refusal> refusal = guard_.on_open(context, connection)) {
     refusal->sends_response =
         context.role == config::PortRole::http && context.packet.seq() == connection.next;
@@ -234,8 +240,13 @@ inline ReadResult TcpTracker::read(PacketContext& context, Connection& connectio
     select_unspliced_site(context, connection, skipped);
   if (context.role == config::PortRole::http) reading = http_.read(context, connection, skipped);
   // The framer follows a ClientHello that is offered to the inspector, which may yet pass it untouched.
-  if (context.role == config::PortRole::tls && !(connection.inspected && connection.is_bound()))
-    reading = read_tls(packet, connection, state_.connections.detail_of(connection), skipped);
+  if (context.role == config::PortRole::tls && !(connection.inspected && connection.is_bound())) {
+    ConnectionDetail& detail = state_.connections.detail_of(connection);
+    if (detail.awaits_hello && connection.state == State::open)
+      reading = hellos_.read(context, connection, skipped);
+    if (reading.unread) return reading;
+    reading.count = read_tls(packet, connection, detail, skipped).count;
+  }
   if (connection.inspected || awaits_server_name(context, connection)) reading.count = 0;
   reading.proxy_header_bytes = static_cast<std::uint16_t>(skipped);
   reading.is_first = connection.silent;
@@ -316,7 +327,7 @@ inline std::optional<LimitExcess> TcpTracker::charge(const PacketContext& contex
 bool TcpTracker::must_challenge_tls(const PacketContext& context, Connection& connection) {
   if (context.exempt || !is_challenged_in_tls(context, connection)) return false;
   if (connection.picked_up && !context.budget(Flood::requests).is_spent()) return false;
-  return requests_.must_challenge(context, connection);
+  return requests_.must_challenge(context, connection) && !requests_.is_spared_as_regular(context);
 }
 
 // Counts what was read, and lets the packet pass or ends its connection.

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "engine/floods/untracked_packets.hpp"
-#include "engine/requests/readers.hpp"
+#include "engine/requests/hello_reader.hpp"
 #include "engine/splice/request_discarder.hpp"
 
 namespace seawall::engine {
@@ -17,6 +17,7 @@ class TcpTracker {
         guard_(state),
         requests_(state),
         http_(state, requests_, guard_),
+        hellos_(state),
         discarder_(state, guard_) {}
 
   // Null if there is no room. It replaces `previous`, and if it `must_fit` may evict an active connection.
@@ -75,6 +76,7 @@ class TcpTracker {
   SlowAttackGuard guard_;
   RequestDecider requests_;
   HttpReader http_;
+  HelloReader hellos_;
   RequestDiscarder discarder_;
 };
 

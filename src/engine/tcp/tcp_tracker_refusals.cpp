@@ -10,6 +10,7 @@ Reason TcpTracker::refuse_read(PacketContext& context, Connection& connection, c
   const bool open = connection.state == Connection::State::open;
   const bool http = context.role == config::PortRole::http;
   if (excess) {
+    if (http && reading.count > 0) requests_.amend_sample(excess->reason());
     if (excess->unit == Unit::packets) return excess->reason();
     const bool multiplexed = excess->unit != Unit::bytes && (!http || connection.http.speaks_http2());
     EscalationLevel level = EscalationLevel::reset;
@@ -29,7 +30,11 @@ Reason TcpTracker::refuse_read(PacketContext& context, Connection& connection, c
     }
     return follow_tombstone(context, connection);
   }
-  if (!http) return refuse(context, connection, Refusal::reset_only(Reason::challenged), origin_expects);
+  if (!http) {
+    return refuse(context, connection,
+                  reading.refused ? hellos_.refusal() : Refusal::reset_only(Reason::challenged),
+                  origin_expects);
+  }
   Refusal refusal = http_.refusal();
   refusal.sends_response = refusal.sends_response && reading.answerable;
   // The origin must have nothing of the request, and must get a proxy's header.
