@@ -31,6 +31,12 @@ local function wait_briefly_for_body(txn)
   end
 end
 
+local function with_ja4(txn)
+  local ja4 = txn:get_var("txn.seawall_ja4")
+  if not ja4 then return url end
+  return url .. (url:find("?", 1, true) and "&" or "?") .. "ja4=" .. ja4
+end
+
 core.register_action("seawall", { "http-req" }, function(txn)
   local headers = passed_on(txn.http:req_get_headers())
   headers["x-seawall-token"] = { token }
@@ -39,7 +45,7 @@ core.register_action("seawall", { "http-req" }, function(txn)
   headers["x-real-ip"] = { txn.sf:src() }
 
   -- A rule may hold a request for 10 s.
-  local response = core.httpclient():get({ url = url, headers = headers, timeout = 20000 })
+  local response = core.httpclient():get({ url = with_ja4(txn), headers = headers, timeout = 20000 })
   if response.status == 204 then
     txn:set_var("txn.seawall_passed", true)
   elseif response.headers and response.headers["x-seawall-verdict"] then

@@ -7,6 +7,7 @@ test('json', executable('json_test', 'json_test.cpp',
 
 test('history', executable('history_test',
   'history_test.cpp', '../../src/admin/history.cpp', '../../src/admin/percentiles.cpp',
+  'request_ranking_test.cpp', '../../src/admin/request_ranking.cpp',
   dependencies: [api, config, test_support], override_options: test_options), protocol: 'gtest')
 
 test('client_rates', executable('client_rates_test', 'client_rates_test.cpp',

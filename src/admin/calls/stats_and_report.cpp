@@ -137,7 +137,10 @@ void add_offenders(RepeatedPtrField<v1::Offender>& messages, const std::vector<e
     message.set_total(offender.total);
     message.set_observed(!state.snapshot.enforces(offender.service));
     *message.mutable_last_seen() = api::to_timestamp(offender.last_seen);
-    if (const config::Rule* rule = state.snapshot.rules->find(offender.rule.rule))
+    const rules::RuleSet* rules = offender.reason == Reason::request_signature
+                                      ? state.snapshot.request_signatures.get()
+                                      : state.snapshot.rules.get();
+    if (const config::Rule* rule = rules != nullptr ? rules->find(offender.rule.rule) : nullptr)
       message.set_rule(rule->name);
   }
 }
@@ -148,6 +151,28 @@ void add_top_offenders(v1::StatsReply& reply, const TrafficQuery& query, std::ui
     add_offenders(*reply.mutable_top_offenders(), offenders_of(query), most, query.selection.state());
   } catch (const Error& error) {
     reply.add_warnings(error.what());
+  }
+}
+
+RequestRanking::By read_ranking(const std::string& by) {
+  if (by == "ja4") return RequestRanking::By::ja4;
+  if (by == "path") return RequestRanking::By::path;
+  if (by == "user-agent" || by == "user_agent") return RequestRanking::By::user_agent;
+  throw RequestError("by", "must be ja4, path or user-agent");
+}
+
+void add_ranking(v1::StatsReply& reply, const TrafficQuery& query, const std::string& by, std::uint32_t most,
+                 Instant now) {
+  if (query.range) throw RequestError("by", "ranks the last minute, and cannot go with a time range");
+  const auto is_selected = [&](ServiceId service) { return query.selection.has(service); };
+  for (const RequestRanking::Row& row : query.node.ranking.top(read_ranking(by), is_selected, most, now)) {
+    v1::Ranked& message = *reply.add_ranking();
+    message.set_value(printable(row.value));
+    message.set_service(query.selection.state().names.name_of(row.service));
+    message.set_total(row.total);
+    message.set_refused(row.refused);
+    message.set_rate(row.rate);
+    message.set_share(row.share);
   }
 }
 
@@ -283,6 +308,7 @@ v1::StatsReply stats(const Call& call, const v1::StatsRequest& request) {
   }
   add_history(reply, query, seconds);
   add_top_offenders(reply, query, top);
+  if (!request.by().empty()) add_ranking(reply, query, request.by(), top, call.now);
   return reply;
 }
 

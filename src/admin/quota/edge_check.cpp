@@ -6,7 +6,9 @@
 
 #include "api/request_error.hpp"
 #include "engine/requests/refusal.hpp"
+#include "engine/requests/request_sample.hpp"
 #include "http/forwarded_for.hpp"
+#include "net/ja4.hpp"
 
 namespace seawall::admin {
 namespace {
@@ -24,13 +26,33 @@ std::optional<std::string_view> only_header(const HttpRequest& call, const char*
   return found;
 }
 
-http::RequestHead original_head(const HttpRequest& call) {
+// Without those that the proxy has added, which no rule may see: a pattern could spell out the token.
+std::string clients_fields(const HttpRequest& call) {
+  std::string fields;
+  http::RequestHead{"", "", call.fields}.for_each_field([&](std::string_view name, std::string_view value) {
+    if (!is_one_of(name, {"x-seawall-token", "x-seawall-verdict", "x-original-uri", "x-original-method",
+                          "x-real-ip"}))
+      fields.append(name).append(": ").append(value).append("\r\n");
+    return true;
+  });
+  return fields;
+}
+
+// A parameter, since a proxy passes on whatever headers its client makes up. One that has none sends it
+// empty.
+net::Ja4 read_ja4(std::string_view text) {
+  const std::optional<net::Ja4> ja4 = text.empty() ? net::Ja4{} : net::Ja4::parse(text);
+  if (!ja4) throw api::RequestError("ja4", "must be a JA4 fingerprint, or empty");
+  return *ja4;
+}
+
+http::RequestHead original_head(const HttpRequest& call, std::string_view fields) {
   const std::string_view uri = only_header(call, "X-Original-URI").value_or("");
   const std::string_view method = only_header(call, "X-Original-Method").value_or("GET");
   if (uri.empty()) throw api::RequestError("X-Original-URI", "must be the request's path and query");
   if (method.empty() || method.find_first_of(" \t") != std::string_view::npos)
     throw api::RequestError("X-Original-Method", "must be one word");
-  return {method, uri, call.fields};
+  return {method, uri, fields};
 }
 
 // The host chooses among the sites that share the service's port. A proxy asks about HTTPS as a rule.
@@ -71,12 +93,13 @@ std::optional<Reason> exclusion_of(const rules::Requester& from, const config::S
 // The client's request, as the proxy's call describes it. The call must outlive it.
 struct EdgeCheck::Subrequest {
   Subrequest(const HttpRequest& call, const rules::Snapshot& policy, rules::RuleLimiter& limiter, Instant now)
-      : head(original_head(call)) {
+      : fields(clients_fields(call)), head(original_head(call, fields)) {
     std::string_view name;
     for (std::string_view query = call.query; !query.empty();) {
       std::string_view value = take_item(query, '&');
       const std::string_view key = take_item(value, '=');
       if (key == "service") name = value;
+      if (key == "ja4") ja4 = read_ja4(value);
       if (key != "status") continue;
       status = parse_number<unsigned>(value).value_or(0);
       if (status < 400 || status > 599) throw api::RequestError("status", "must be 400 to 599");
@@ -90,11 +113,16 @@ struct EdgeCheck::Subrequest {
 
     const auto peer = http::forwarded_address(only_header(call, "X-Real-IP").value_or(""));
     if (!peer) throw api::RequestError("X-Real-IP", "must be the client's address");
-    from = rules::RequestPolicy{policy, limiter, *service, now}.requester_of(*peer, head);
+    from = rules::RequestPolicy{policy, limiter, *service, now}.requester_of(*peer, {"", "", call.fields});
     is_peer = from.is_known && from.address == *peer;
+    if (!is_peer) ja4 = {};  // It is that of a proxy further out.
   }
+  Subrequest(const Subrequest&) = delete;
+  Subrequest& operator=(const Subrequest&) = delete;
 
+  std::string fields;
   http::RequestHead head;
+  net::Ja4 ja4;
   rules::Requester from;
   bool is_peer = false;  // The asking proxy has its own connection with the client, which proves the address.
   const config::Service* service = nullptr;
@@ -105,7 +133,8 @@ rules::Decision EdgeCheck::decide(const Subrequest& asked, const rules::Snapshot
   rules::Request request{.head = asked.head,
                          .from = asked.from,
                          .challenge_all = dataplane_.is_challenging(*asked.service, policy),
-                         .ask_fleet = ask_fleet_ ? &ask_fleet_ : nullptr};
+                         .ask_fleet = ask_fleet_ ? &ask_fleet_ : nullptr,
+                         .ja4 = asked.ja4.text()};
   request.ban = exclusion_of(asked.from, *asked.service, policy, store_, now);
   std::unique_lock lock{mutex_};
   while (!held_until_.empty() && held_until_.top() <= now) held_until_.pop();
@@ -118,6 +147,8 @@ rules::Decision EdgeCheck::decide(const Subrequest& asked, const rules::Snapshot
   ++(decision.refuses() ? refused : passed);
   lock.lock();
   if (decision.verdict.hold > Duration::zero()) held_until_.push(now + decision.verdict.hold);
+  if (engine::RequestSample* sample = samples_.offer(asked.service->id))
+    engine::fill_sample(*sample, asked.from.client, decision.reason, asked.head, request.ja4);
   if (unreported_.size() < kMaxUnreported) {
     unreported_.push_back({asked.from.client, asked.service->id, decision.reason,
                            decision.verdict.refusing_count(),
@@ -133,6 +164,13 @@ void EdgeCheck::report() {
   dataplane_.count_checked(requests);
 }
 
+void EdgeCheck::rank_samples(RequestRanking& ranking, Instant now) {
+  const std::lock_guard lock{mutex_};
+  samples_.publish();
+  samples_.drain([&](const engine::RequestSample& sample) { ranking.add(sample, now); });
+  samples_.schedule().begin_period([](ServiceId) { return false; });
+}
+
 HttpResponse EdgeCheck::check(const HttpRequest& call, const rules::Snapshot& policy, Instant now) {
   const Subrequest asked{call, policy, dataplane_.rule_limiter(), now};
   const rules::Decision decision = decide(asked, policy, now);
@@ -145,7 +183,7 @@ HttpResponse EdgeCheck::check(const HttpRequest& call, const rules::Snapshot& po
   }
 
   const engine::SlowPathRequest refusal = engine::Refusal::of(decision).slow_request;
-  const bool challenged = decision.reason == Reason::challenged;
+  const bool challenged = decision.challenges();
   // With a status of its own the proxy does not read the body, and an unread one costs it the connection.
   HttpResponse response =
       asked.status != 0 && challenged ? HttpResponse{} : render(asked, refusal, policy, now);

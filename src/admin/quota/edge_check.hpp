@@ -5,6 +5,7 @@
 #include <queue>
 #include <vector>
 
+#include "admin/request_ranking.hpp"
 #include "admin/server/http_server.hpp"
 #include "dataplane/dataplane.hpp"
 #include "rules/request_policy.hpp"
@@ -30,6 +31,8 @@ class EdgeCheck {
 
   // Tells the workers of the latest checks, for their statistics and strikes. Call it often.
   void report();
+  // Hands over a sample of the checks since the last call.
+  void rank_samples(RequestRanking& ranking, Instant now);
 
   std::atomic<std::uint64_t> passed{0};
   std::atomic<std::uint64_t> refused{0};
@@ -47,6 +50,7 @@ class EdgeCheck {
   std::mutex mutex_;  // Guards the members below.
   std::vector<engine::EdgeCheckResult> unreported_;
   std::priority_queue<Instant, std::vector<Instant>, std::greater<>> held_until_;
+  engine::Sampler<engine::RequestSample> samples_;
   slowpath::Stats stats_;
   slowpath::ResponseSelector selector_{Seed::random(), stats_};
 };

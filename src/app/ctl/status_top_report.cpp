@@ -240,8 +240,22 @@ std::string top_summary(const v1::StatsReply& reply) {
          if_any("tables", tables) + if_any("missed", missed);
 }
 
+// The value comes last, since a user agent can be long.
+std::string render_ranking(const v1::StatsReply& reply, const std::string& by) {
+  const char* heading = by == "ja4" ? "JA4" : by == "path" ? "PATH" : "USER AGENT";
+  Table table{
+      {">NOW", ">LAST MINUTE", ">SHARE", reply.enforce() ? ">REFUSED" : ">WOULD REFUSE", "SERVICE", heading}};
+  for (const v1::Ranked& one : reply.ranking()) {
+    table.add({per_second(static_cast<double>(one.rate())), grouped(one.total()), percent(one.share()),
+               grouped(one.refused()), one.service(), one.value()});
+  }
+  return sections(
+      {top_summary(reply), reply.ranking().empty() ? "nothing to rank in the last minute\n" : table.text()});
+}
+
 // The tables share the terminal's rows, and each keeps its first rows, which have the most traffic.
-std::string render_top(const v1::StatsReply& reply, std::size_t rows) {
+std::string render_top(const v1::StatsReply& reply, const std::string& by, std::size_t rows) {
+  if (!by.empty()) return render_ranking(reply, by);
   constexpr std::size_t other_rows = 13;  // The summary, the headings and the gaps.
   std::size_t rows_left = std::max(rows, other_rows + 3) - other_rows;
   Table services = service_table(reply);
@@ -266,10 +280,10 @@ std::string render_top(const v1::StatsReply& reply, std::size_t rows) {
 }
 
 // Draws over the last screen, and stops short of scrolling.
-std::string top_screen(const v1::StatsReply& reply) {
+std::string top_screen(const v1::StatsReply& reply, const std::string& by) {
   winsize terminal{};
   if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) != 0 || terminal.ws_col == 0) terminal = {24, 80};
-  const std::string text = render_top(reply, terminal.ws_row);
+  const std::string text = render_top(reply, by, terminal.ws_row);
   std::string screen = "\x1b[H";
   std::size_t rows = 0;
   for (std::size_t at = 0, end = 0; (end = text.find('\n', at)) != std::string::npos; at = end + 1) {
@@ -293,7 +307,8 @@ Exit top(const Invocation& invocation) {
   for (std::uint32_t shown = 1;; ++shown) {
     const auto reply = invocation.client.call(&Admin::Stats, request);
     if (interrupted) return Exit::ok;
-    show(invocation, reply, terminal ? top_screen(reply) : render_top(reply, SIZE_MAX));
+    show(invocation, reply,
+         terminal ? top_screen(reply, request.by()) : render_top(reply, request.by(), SIZE_MAX));
     if (!endless && shown >= count) return Exit::ok;
     for (const Instant next = Clock::now() + interval; Clock::now() < next && !interrupted;) {
       std::this_thread::sleep_for(std::chrono::milliseconds{20});
@@ -357,7 +372,7 @@ Exit report(const Invocation& invocation) {
 }  // namespace
 
 std::vector<Command> status_commands() {
-  const Parameter offenders{"--top", "N", "So many offenders, 1,000 at most"};
+  const Parameter offenders{"--top", "N", "So many offenders or rows, 1,000 at most"};
   return {
       {"status",
        "Show the mode, the lists' sizes, the services and the ports",
@@ -366,8 +381,13 @@ std::vector<Command> status_commands() {
        status},
       {"top",
        "Watch traffic, offenders and load live",
-       {"top", "--json top --count 10", "top --service shop --since 2h --until 1h"},
+       {"top", "top --by ja4", "--json top --count 10", "top --service shop --since 2h --until 1h"},
        {{"--service", "NAME", "Only this service's traffic"},
+        {"--by",
+         "FIELD",
+         "Rank the last minute's requests by this",
+         Count::optional,
+         {"ja4", "path", "user-agent"}},
         kSinceOption,
         kUntilOption,
         offenders,
