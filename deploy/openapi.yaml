@@ -174,6 +174,10 @@ paths:
         - $ref: "#/components/parameters/service"
         - $ref: "#/components/parameters/top"
         - $ref: "#/components/parameters/history"
+        - name: by
+          in: query
+          description: Fill `ranking` with the `top` commonest values of the last minute. Not with a time range.
+          schema: {enum: [ja4, path, user-agent]}
         - $ref: "#/components/parameters/since"
         - $ref: "#/components/parameters/until"
       responses:
@@ -404,6 +408,11 @@ paths:
           description: Give every refusal this status and no body
           schema: {type: integer, minimum: 400, maximum: 599}
           example: 403
+        - name: ja4
+          in: query
+          description: The JA4 fingerprint of the client's ClientHello, or empty
+          schema: {type: string}
+          example: t13d1516h2_8daaf6152771_02713d6af862
       responses:
         "204": {description: "The request may go on, after any delay"}
         "400": {$ref: "#/components/responses/Invalid"}
@@ -635,8 +644,9 @@ components:
       additionalProperties: false
       required: [pass_rate, block_rate, top_offenders, offered_rate, request_rate, passed, dropped, enforce, mode,
                  reasons, services, lcores, tables, ports, history, warnings, bypass, checks, inspected, since,
-                 until]
+                 until, ranking]
       properties:
+        ranking: {type: array, items: {$ref: "#/components/schemas/Ranked"}}
         inspected: {type: array, items: {$ref: "#/components/schemas/ReasonCount"}}
         checks: {type: array, items: {$ref: "#/components/schemas/ReasonCount"}}
         bypass: {type: boolean, description: "Traffic passes uncounted, whatever `enforce` says"}
@@ -832,6 +842,17 @@ components:
         total: {type: integer}
         last_seen: {$ref: "#/components/schemas/Time"}
         observed: {type: boolean, description: "Its service does not enforce now"}
+    Ranked:
+      type: object
+      additionalProperties: false
+      required: [value, service, total, refused, rate, share]
+      properties:
+        value: {type: string, description: "Clients choose it. Control characters and broken UTF-8 are escaped."}
+        service: {type: string}
+        total: {type: integer, description: "Requests in the last minute, estimated from samples"}
+        refused: {type: integer}
+        rate: {type: integer, description: "In the last whole second"}
+        share: {type: number}
     CutCount:
       type: object
       additionalProperties: false

@@ -7,7 +7,7 @@ admin_calls = declare_dependency(dependencies: admin_dependencies,
   'calls/null_routes_and_fleet.cpp', 'calls/rate_and_box.cpp', 'calls/selection.cpp', 'calls/stats_and_report.cpp',
   'calls/status.cpp', 'calls/tokens.cpp', 'calls/totals.cpp',
   'caller.cpp', 'defence_events.cpp', 'history.cpp', 'inspector_status.cpp', 'metrics.cpp', 'monitor.cpp', 'node.cpp',
-  'percentiles.cpp', 'quota/edge_check.cpp', 'quota/wire_boxes.cpp', 'traffic.cpp',
+  'percentiles.cpp', 'quota/edge_check.cpp', 'quota/wire_boxes.cpp', 'request_ranking.cpp', 'traffic.cpp',
     dependencies: admin_dependencies, override_options: light))
 
 configure_file(input: 'server/status_page.hpp.in', output: 'status_page.hpp',

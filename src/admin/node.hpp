@@ -36,6 +36,7 @@ struct Node {
   NodeQuotas& quotas;
   std::vector<std::string> start_warnings;
   std::mutex capture_mutex;
+  RequestRanking ranking;
   bgp::NullRoutes* null_routes = nullptr;  // Null without [bgp].
   fleet::Fleet* fleet = nullptr;           // Null without [fleet].
   state::ServiceTokens service_tokens{store.state()->config->state_dir / "service-tokens"};

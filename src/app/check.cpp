@@ -7,6 +7,7 @@
 #include "config/rule_scope.hpp"
 #include "config_reader/load.hpp"
 #include "inspector/keyring.hpp"
+#include "rules/rule_text.hpp"
 #include "state/tls_coverage.hpp"
 #include "supervisor/certificate_watcher.hpp"
 
@@ -78,8 +79,11 @@ void print_node(const Config& config) {
   for (const config::Rule& rule : config.rules) {
     if (!rule.services.empty() && config.services.size() > kMostServicesInFull) continue;
     const bool challenges = rule.action == config::RuleAction::challenge;
-    fmt::print("rule        {}, limit {}{}{}{}\n", rule.name, to_string(rule.limit),
-               challenges ? ", challenges" : "",
+    fmt::print("rule        {}, limit {}{}{}{}{}\n", rule.name, to_string(rule.limit),
+               challenges                                ? ", challenges"
+               : rule.action == config::RuleAction::deny ? ", refuses every match"
+                                                         : "",
+               rules::describe_client_conditions(rule),
                rule.hosts.empty() ? "" : "; hosts " + joined(rule.hosts, ", "),
                rule.services.empty() ? "" : "; services " + joined(rule.services, ", "));
   }

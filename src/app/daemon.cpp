@@ -184,6 +184,7 @@ void Daemon::start_tickers() {
   start("events", 25ms, [this](Instant now) { store_.collect_events(now); });
   start("boxes", 100ms, [this](Instant now) { quotas_.wire_boxes.publish(quotas_.local, now); });
   start("checks", 25ms, [this](Instant) { quotas_.edge.report(); });
+  start("ranking", 100ms, [this](Instant now) { quotas_.edge.rank_samples(node_.ranking, now); });
   if (quotas_.fleet) start("redis", 20ms, [this](Instant now) { quotas_.fleet->reconcile(now); });
   start("defences", 25ms, [this](Instant now) { admin::announce_defences(node_, webhook_, now); });
   start("learning", learning::Learner::kPeriod, [this](Instant now) { learning_.review(now); });

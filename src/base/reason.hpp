@@ -49,6 +49,7 @@ enum class Outcome : std::uint8_t { passed, dropped, answered };
   X(held_repeat,          dropped,  "a repeat of a request that a rule delays")                                \
   X(rule_limit,           answered, "a rule refuses the request")                                              \
   X(challenged,           answered, "the client must pass the challenge first")                                \
+  X(request_signature,    answered, "it matches the signature of an attack, and the client has not passed")    \
   X(misdirected,          answered, "the server name is made up, or is another site than the request's host")  \
   X(head_too_large,       answered, "the request's head is too long to hold against the rules")                \
   X(body_too_large,       answered, "the request's body is over the service's size limit")                     \

@@ -83,15 +83,18 @@ bool WorkerState::has_challenging_site(const config::Service& listener) const {
 bool WorkerState::guards_requests(const PacketContext& context) const {
   const config::Service* listener =
       context.shared ? poll.policy->services->listener_of(*context.service) : nullptr;
+  const rules::RuleSet* signatures = poll.policy->request_signatures.get();
   return has_rules(context) || is_challenging(context) ||
+         (signatures != nullptr && signatures->applies_to(context.service->id)) ||
          (listener != nullptr &&
           (poll.policy->rules->applies_to(listener->id) || has_challenging_site(*listener)));
 }
 
-bool WorkerState::is_regular(const HashedClient& who, const config::Service& service) {
+bool WorkerState::is_regular(const HashedClient& who, ServiceId service) {
+  if (poll.policy->regulars == nullptr) return false;
   PacketContext context;
   context.who = who;
-  set_service(context, service);
+  set_service(context, *poll.policy->services->with_id(service));
   return ceilings.admit_regular(context, Flood::requests);
 }
 

@@ -149,7 +149,7 @@ struct WorkerState {
   }
 
   // Whether the request is spared the service's challenge, as a regular's. It spends of their allowances.
-  bool is_regular(const HashedClient& who, const config::Service& service);
+  bool is_regular(const HashedClient& who, ServiceId service);
 
   // For a SYN or a stray packet. A match is counted.
   [[gnu::always_inline]] bool matches_signature(const PacketContext& context) {

@@ -69,6 +69,7 @@ void Admission::offer(std::unique_ptr<OfferedConnection> offered, Bytes first_by
   connection.terms.name = hello->server_name;
   if (!offer.one_way && has_unknown_name(connection) && !offer.has_rules && !offer.has_hosts)
     return pass(connection, PassCause::unknown_name);
+  connection.ja4 = net::Ja4::parse(hello->ja4).value_or(net::Ja4{});
   connection.stack = state_.ignored_challenges.key_of(ClientId{offer.flow.client}, hello->ja4);
   if (offer.has_rules && state_.ignored_challenges.is_cut_off(connection.stack, state_.now))
     return answer(connection, AnswerKind::refuse, Reason::challenge_ignored);

@@ -80,6 +80,7 @@ void Connection::shake_hands() {
   } else {
     relay_ = std::make_unique<Http1Relay>(owner, offer.slow);
   }
+  relay_->count_answers_in(state_.origin_tallies.of(offer.service));
   phase_ = Phase::relaying;
 }
 
@@ -188,7 +189,8 @@ void Connection::ask(std::uint32_t stream, std::string_view head, Reason refused
                             static_cast<std::uint8_t>(flags),
                             refused_for,
                             {offered_->id, stream},
-                            offered_->peer},
+                            offered_->peer,
+                            offered_->ja4},
                     head);
 }
 

@@ -70,6 +70,7 @@ std::size_t Server::poll() {
   work += advance_scheduled();
   while (const OfferedConnection* connection = admission_.next())
     admission_.invite(*connection, listen(connection->offer.flow));
+  state_.origin_tallies.report_if_due(state_.now, [&](const auto& answers) { links.send(0, answers); });
   if (is_due(next_expiry_, 100ms, state_.now)) admission_.expire();
   if (is_due(next_survey_, is_draining_ ? 100ms : 1000ms, state_.now)) survey();
   state_.stats.connections.set(connections_.size());

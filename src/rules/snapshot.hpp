@@ -35,6 +35,7 @@ struct Snapshot {
   std::string client_header;
   // What the learning adds. Each is null while there is none.
   std::shared_ptr<const filters::FilterSet> packet_signatures;
+  std::shared_ptr<const RuleSet> request_signatures;
   std::shared_ptr<const Regulars> regulars;
 
   config::Mode mode_of(const config::Service& service) const {

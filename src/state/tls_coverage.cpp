@@ -50,6 +50,34 @@ void warn_of_open_sites(const Sites& sites, std::vector<std::string>& warnings) 
       list_of("site", unread), list_of("site", names_beside(sites.guarded, sites.unread))));
 }
 
+// With one-way routing a ClientHello may be forged, and so is not counted.
+bool reaches_hellos(const config::Config& config, const config::Rule& rule) {
+  const bool one_way = config.ports && config.ports->topology == config::Topology::one_way;
+  return rule.applies_to_hellos() && !(one_way && rule.limit.is_on());
+}
+
+void warn_of_ja4_rules(const config::Config& config, const config::Service& service,
+                       std::span<const config::Rule* const> rules, const std::string& why_not_inspected,
+                       std::vector<std::string>& warnings) {
+  std::vector<std::string> without_tls;
+  std::vector<std::string> by_connection;
+  for (const config::Rule* rule : rules) {
+    if (!rule->ja4.empty() && service.tls_ports.empty() && !service.is_listener)
+      without_tls.push_back(rule->name);
+    if (!why_not_inspected.empty() && rule->limit.is_on() && reaches_hellos(config, *rule))
+      by_connection.push_back(rule->name);
+  }
+  if (!without_tls.empty()) {
+    warnings.push_back(fmt::format("{} cannot match on {}: it has no TLS port, and cleartext has no JA4",
+                                   list_of("rule", without_tls), service.name));
+  }
+  if (!by_connection.empty()) {
+    warnings.push_back(fmt::format(
+        "{} can count only connections, not requests, in HTTPS on {} (port {}): {}",
+        list_of("rule", by_connection), service.name, to_string(service.tls_ports), why_not_inspected));
+  }
+}
+
 }  // namespace
 
 std::string why_not_inspected(const config::Config& config, const config::Service& service) {
@@ -73,13 +101,16 @@ std::vector<std::string> tls_coverage_warnings(const config::Config& config,
       with_unread_site.insert(service.listener);
   }
 
+  const bool has_ja4_rules = std::ranges::any_of(config.rules, &config::Rule::uses_ja4);
   std::vector<std::string> warnings;
   for (const config::Service& service : config.services) {
     const std::string cause = why_not_inspected(config, service);
+    if (has_ja4_rules) warn_of_ja4_rules(config, service, all_rules.of(service), cause, warnings);
     if (cause.empty() && !with_unread_site.contains(service.listener)) continue;
     std::vector<std::string> rules;
     for (const config::Rule* rule : all_rules.of(service)) {
-      if (rule->has_effect()) rules.push_back(rule->name);
+      if (rule->has_effect() && (cause.empty() || !reaches_hellos(config, *rule)))
+        rules.push_back(rule->name);
     }
     std::vector<std::string> paths;
     for (const std::string_view owner : {std::string_view{}, std::string_view{service.name}}) {

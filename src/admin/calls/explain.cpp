@@ -5,6 +5,7 @@
 
 #include "admin/calls/fields.hpp"
 #include "rules/request_policy.hpp"
+#include "rules/rule_text.hpp"
 
 namespace seawall::admin {
 namespace {
@@ -65,7 +66,10 @@ struct Cause {
   std::string detail;
   std::string rule;
 
-  std::string_view rung() const { return reason == Reason::challenged ? "challenged" : name_of(level); }
+  std::string_view rung() const {
+    return reason == Reason::challenged || reason == Reason::request_signature ? "challenged"
+                                                                               : name_of(level);
+  }
   std::string summary() const {
     return fmt::format("{}{}{}", info_of(reason).text, detail.empty() ? "" : ": ", detail);
   }
@@ -107,7 +111,8 @@ std::string describe_escalation(const v1::Standing& escalation) {
 }
 
 std::string describe_rule(const config::Rule& rule) {
-  return "the rule " + rule.name + (rule.limit.is_on() ? " (" + config::to_string(rule.limit) + ")" : "");
+  return "the rule " + rule.name + (rule.limit.is_on() ? " (" + config::to_string(rule.limit) + ")" : "") +
+         rules::describe_client_conditions(rule);
 }
 
 Reason reason_of(const EscalationState& escalation) {
@@ -236,9 +241,11 @@ std::optional<Cause> by_last_refusal(const AddressFacts& facts, const config::Se
       std::ranges::count(ignored, offender->reason) > 0)
     return std::nullopt;
 
-  const config::Rule* rule = facts.snapshot.rules->find(offender->rule.rule);
+  const rules::RuleSet* signatures = facts.snapshot.request_signatures.get();
+  const bool by_signature = offender->reason == request_signature && signatures != nullptr;
+  const config::Rule* rule = (by_signature ? *signatures : *facts.snapshot.rules).find(offender->rule.rule);
   const bool by_challenge = offender->reason == challenged || offender->reason == unverified;
-  if (by_challenge && facts.report.verified[service.id]) return std::nullopt;
+  if ((by_challenge || by_signature) && facts.report.verified[service.id]) return std::nullopt;
   const std::string by_rule = rule == nullptr ? "" : " by " + describe_rule(*rule);
   return Cause{Level::throttled, by_challenge ? challenged : offender->reason,
                fmt::format("last {}{} at {}", by_challenge ? "challenged" : "refused", by_rule,

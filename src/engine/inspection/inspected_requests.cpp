@@ -138,7 +138,7 @@ rules::Request InspectedRequests::request_of(const PacketContext& context, const
 
 void InspectedRequests::sample(const PacketContext& context, const InspectedRequest& request,
                                const http::RequestHead& head, Reason reason) {
-  RequestSample* sample = state_.request_samples.offer(context.service->id);
+  RequestSample* sample = state_.observations.requests.offer(context.service->id);
   if (sample == nullptr) [[likely]]
     return;
   const rules::Request asked = request_of(context, request, head);
@@ -211,7 +211,7 @@ void InspectedRequests::count(const Violation& violation) {
 
 void InspectedRequests::count(const OriginAnswers& answers) {
   if (answers.service >= kMaxServices) return;
-  OriginHealth& health = state_.origin_health[answers.service];
+  OriginHealth& health = state_.observations.origins[answers.service];
   health.count(Symptom::errors, std::uint64_t{answers.served} + answers.failed, answers.failed);
   health.count(Symptom::slow_answers, std::uint64_t{answers.prompt} + answers.slow, answers.slow);
 }

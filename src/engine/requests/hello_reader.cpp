@@ -67,7 +67,7 @@ std::optional<Refusal> decide_hello(WorkerState& state, PacketContext& context, 
   const bool is_text = !stream.empty() && is_letter(static_cast<char>(stream[0]));
   RequestSample* sample = connection.unproven || !net::begins_client_hello(stream)
                               ? nullptr
-                              : state.request_samples.offer(context.service->id);
+                              : state.observations.requests.offer(context.service->id);
   if (!is_guarded && sample == nullptr) [[likely]]
     return std::nullopt;
 

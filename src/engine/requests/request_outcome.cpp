@@ -51,7 +51,6 @@ RequestOutcome decide_proxied_request(WorkerState& state, PacketContext& context
   if (decision.refuses() || decision.exempted) context.who = who;
   RequestOutcome outcome = conclude_request(state, context, decision, false);
   if (outcome.refusal) outcome.refusal->slow_request.behind_proxy = true;
-  if (!outcome.refusal && request.from.is_known) state.note_calm_request(who, context.service->id);
   return outcome;
 }
 

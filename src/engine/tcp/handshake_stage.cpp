@@ -1,6 +1,7 @@
 #include "engine/tcp/handshake_stage.hpp"
 
 #include "engine/inspection/inspected_requests.hpp"
+#include "net/client_hello.hpp"
 
 namespace seawall::engine {
 namespace {
@@ -131,6 +132,8 @@ Reason HandshakeStage::establish(PacketContext& context, HalfOpenFlow& half_open
 // to be, whereas an untracked request would escape the rules.
 bool HandshakeStage::needs_entry(const PacketContext& context) {
   const PollContext& poll = state_.poll;
+  if (context.role == config::PortRole::tls && !poll.fails_closed(context) && guards_hellos(state_, context))
+    return net::begins_client_hello(context.packet.payload());
   if (context.role != config::PortRole::http || context.packet.payload_size == 0 ||
       context.is_fully_exempt() || poll.fails_closed(context)) {
     return false;
