@@ -68,6 +68,10 @@ void print_node(const Config& config) {
   if (const auto& bgp = config.bgp) {
     fmt::print("null routes {} through GoBGP on {}{}\n", name_of(bgp->method), bgp->gobgp,
                bgp->dry_run ? ", as a dry run" : "");
+    if (bgp->announce_filters) {
+      fmt::print("flowspec    filters are announced above {}% of the line rate, for {}\n",
+                 bgp->announce_above, format_duration(bgp->announce_for));
+    }
   }
   if (const auto& fleet = config.fleet) {
     fmt::print("fleet       {} as {}, on {}\n", fleet->name, fleet->node,
@@ -75,6 +79,11 @@ void print_node(const Config& config) {
   }
   fmt::print("escalation  {}\n", describe(config.escalation));
   fmt::print("challenge   {}\n", describe(config.challenge));
+  for (const config::Filter& filter : config.filters) {
+    fmt::print("filter      {}, {}{}{}: {}{}\n", filter.name, name_of(filter.action),
+               filter.limit.is_on() ? " " + to_string(filter.limit) : "", filter.observe ? ", observes" : "",
+               filter.match, filter.services.empty() ? "" : "; services " + joined(filter.services, ", "));
+  }
   for (const config::Rule& rule : config.rules) {
     if (!rule.services.empty() && config.services.size() > kMostServicesInFull) continue;
     const bool challenges = rule.action == config::RuleAction::challenge;

@@ -42,6 +42,12 @@ struct BgpConfig {
   std::size_t max_routes = 1000;
   Rate updates{50, 1};
 
+  // Filters and signatures as FlowSpec rules.
+  bool announce_filters = false;
+  std::uint64_t line_rate = 0;   // Bits a second. 0: what the outside port reports.
+  unsigned announce_above = 80;  // Percent of that.
+  Duration announce_for = std::chrono::minutes{5};
+
   friend bool operator==(const BgpConfig&, const BgpConfig&) = default;
 };
 

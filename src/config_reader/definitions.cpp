@@ -42,6 +42,7 @@ struct Source {
   std::unique_ptr<ParsedText> parsed;
   std::vector<ParsedService> services;
   std::vector<ParsedRule> rules;
+  std::vector<ParsedFilter> filters;
   std::string fault;
 };
 
@@ -52,6 +53,38 @@ void confine_rules(Source& source) {
     rule.name = source.services[0].service.name + '/' + rule.name;
     if (!rule.services.empty()) continue;
     for (const ParsedService& own : source.services) rule.services.push_back(own.service.name);
+  }
+}
+
+// The same for filters, which may not name another's service, since they could take it off the net.
+void confine_filters(Source& source) {
+  if (source.services.empty()) return;
+  if (source.filters.size() > Filter::kMostOfCustomer) {
+    source.filters.back().table->refuse(
+        fmt::format("a file with services can have at most {} filters", Filter::kMostOfCustomer));
+  }
+  std::vector<std::string> own;
+  own.reserve(source.services.size());
+  for (const ParsedService& parsed : source.services) own.push_back(parsed.service.name);
+  for (auto& [filter, table] : source.filters) {
+    filter.name = own[0] + '/' + filter.name;
+    if (filter.services.empty()) filter.services = own;
+    for (const std::string& name : filter.services) {
+      if (std::ranges::count(own, name) == 0)
+        table->member("services")->refuse(quote(name) + " is not a service of this file");
+    }
+  }
+}
+
+void claim_filter_names(const Source& source, std::map<std::string, const Value*>& claimed) {
+  for (const auto& [filter, table] : source.filters) {
+    const auto [first, is_new] = claimed.emplace(filter.name, table);
+    if (!is_new) {
+      table->refuse(fmt::format("there is already a filter {}, {}", quote(filter.name),
+                                first->second->place_seen_from(*table)));
+    }
+    if (claimed.size() > Filter::kMost)
+      table->refuse(fmt::format("there can be at most {} filters", Filter::kMost));
   }
 }
 
@@ -81,6 +114,8 @@ class Definitions {
     add_listeners(config_.services, defaults_, config_.enforce);
     if (config_.services.size() > kMaxServices)
       top.self().refuse(fmt::format("there can be at most {} services and shared ports", kMaxServices));
+    for (const Source& source : sources_) adopt_filters(source);
+    std::ranges::stable_sort(config_.filters, {}, &Filter::is_customers);
   }
 
  private:
@@ -92,6 +127,8 @@ class Definitions {
     }
     for (const Value& table : top.items("rule"))
       Section::read(table, read_rule, source.rules.emplace_back(ParsedRule{.table = &table}).rule, config_);
+    for (const Value& table : top.items("filter"))
+      Section::read(table, read_filter, source.filters.emplace_back(ParsedFilter{.table = &table}).filter);
   }
 
   void include(const IncludedPath& included) {
@@ -116,16 +153,17 @@ class Definitions {
     source.parsed = std::make_unique<ParsedText>(source.file, std::move(text));
     for (const Value& member : source.parsed->top.members()) {
       if (member.key() == "include") member.refuse("an included file cannot include others");
-      if (member.key() != "service" && member.key() != "rule") {
+      if (member.key() != "service" && member.key() != "rule" && member.key() != "filter") {
         member.refuse(
-            "an included file holds only [[service]] and [[rule]]; a service's own table is "
+            "an included file holds only [[service]], [[rule]] and [[filter]]; a service's own table is "
             "written like [service.limits]");
       }
     }
     Section::read(source.parsed->top, [&](Section& top) { read_tables(top, source); });
-    if (source.services.empty() && source.rules.empty())
+    if (source.services.empty() && source.rules.empty() && source.filters.empty())
       source.parsed->top.warn("there is no [[service]] or [[rule]] in this file");
     confine_rules(source);
+    confine_filters(source);
   }
 
   void fall_back(Source& source, const std::string& cause) {
@@ -134,6 +172,7 @@ class Definitions {
     if (source.fault.empty()) source.fault = cause;
     source.services.clear();
     source.rules.clear();
+    source.filters.clear();
     source.parsed.reset();
     if (source.copy && !has_tried_copy) {
       try {
@@ -160,7 +199,9 @@ class Definitions {
     std::ranges::stable_sort(by_seniority, {}, &Source::seniority);
 
     claims_.emplace(config_);
+    std::map<std::string, const Value*> filter_names;
     if (!check_each(by_seniority, [&](Source& each) { claims_->add(each.services, each.rules); }) ||
+        !check_each(by_seniority, [&](Source& each) { claim_filter_names(each, filter_names); }) ||
         !check_each(by_seniority, [&](Source& each) { check_service_names(each); }))
       return false;
     try {
@@ -192,19 +233,21 @@ class Definitions {
 
   // A file is not at fault if a service of another has been left out, or has gone since.
   void check_service_names(const Source& source) const {
-    for (const ParsedRule& rule : source.rules) {
-      const Value* unknown = unknown_service_of(rule);
+    const auto check = [&](const Value* unknown) {
       if (unknown != nullptr && !source.is_unchanged() &&
           std::ranges::none_of(sources_, &Source::is_left_out))
         unknown->refuse("there is no service " + quote(unknown->text()));
-    }
+    };
+    for (const ParsedRule& rule : source.rules) check(unknown_service_in(*rule.table));
+    for (const ParsedFilter& filter : source.filters) check(unknown_service_in(*filter.table));
   }
 
-  const Value* unknown_service_of(const ParsedRule& rule) const {
-    const Value* names = rule.table->member("services");
+  const Value* unknown_service_in(const Value& table) const {
+    const Value* names = table.member("services");
     if (names == nullptr) return nullptr;
-    const auto unknown = std::ranges::find_if(
-        names->items(), [&](const Value& name) { return !claims_->has_service(name.text()); });
+    const auto unknown = std::ranges::find_if(names->items(), [&](const Value& name) {
+      return !claims_->has_service(name.text()) && !name.text().starts_with("shared:");
+    });
     return unknown == names->items().end() ? nullptr : &*unknown;
   }
 
@@ -236,7 +279,7 @@ class Definitions {
     }
     for (const ParsedRule& rule : source.rules) {
       config_.rules.push_back(rule.rule);
-      if (const Value* unknown = unknown_service_of(rule)) {
+      if (const Value* unknown = unknown_service_in(*rule.table)) {
         unknown->warn("there is no service " + quote(unknown->text()));
       } else {
         warn_of_unlisted_hosts(rule, config_.services);
@@ -244,6 +287,21 @@ class Definitions {
     }
     if (source.parsed) std::ranges::move(source.parsed->warnings, std::back_inserter(config_.warnings));
     if (source.parsed || source.copy) keep(source.file, source.parsed ? source.parsed->text : *source.copy);
+  }
+
+  // Once the listeners are there, which a filter may name.
+  void adopt_filters(const Source& source) {
+    for (const auto& [filter, table] : source.filters) {
+      config_.filters.push_back(filter);
+      for (const std::string& name : filter.services) {
+        const auto service = std::ranges::find(config_.services, name, &Service::name);
+        if (service == config_.services.end()) {
+          table->warn("there is no service " + quote(name));
+        } else if (const std::string gap = coverage_gap(filter, *service); !gap.empty()) {
+          table->warn(gap);
+        }
+      }
+    }
   }
 
   void report(const std::string& cause, const std::string& effect) {

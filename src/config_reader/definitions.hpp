@@ -43,7 +43,13 @@ struct ParsedRule {
   const Value* table = nullptr;
 };
 
-// Reads `include`, [[service]] and [[rule]], and adds the listeners. `config` has the node's settings.
+struct ParsedFilter {
+  Filter filter;
+  const Value* table = nullptr;
+};
+
+// Reads `include`, [[service]], [[rule]] and [[filter]], and adds the listeners. `config` has the node's
+// settings.
 void read_services_and_rules(Section& top, const Service& defaults, Config& config, Loading& loading);
 
 }  // namespace seawall::config

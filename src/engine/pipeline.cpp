@@ -5,6 +5,7 @@
 
 #include "engine/engine.hpp"
 #include "engine/splice/translator.hpp"
+#include "filters/filter_set.hpp"
 
 namespace seawall::engine {
 
@@ -18,6 +19,7 @@ void Engine::from_outside(std::span<const Frame> frames) {
   packets = check_lists(packets);
   packets = hand_over_to_owners(packets);
   packets = check_bans(packets);
+  packets = check_filters(packets, *state_.poll.policy->filters);
 
   // The remaining stages read tables that are far larger than the cache. They take the burst in slices, each
   // stage one slice behind the stage before, so that the cache misses overlap with work on other packets.
@@ -120,6 +122,24 @@ PacketSet Engine::check_bans(PacketSet packets) {
       packets.filter([&](const PacketContext& context) { return escalations.prefetch_bans(context.who); });
   for (const PacketContext& context : candidates) escalations.prefetch_ban_entries(context.who);
   return packets - candidates.filter([&](PacketContext& context) { return drop_if_banned(context); });
+}
+
+// After the hand-over, so that a filter counts a packet once, and after the bans, so that banned clients
+// spend none of a filter's limit.
+PacketSet Engine::check_filters(PacketSet packets, const filters::FilterSet& filters) {
+  if (filters.empty()) return packets;
+  const PollContext& poll = state_.poll;
+  return packets.filter([&](PacketContext& context) {
+    if (context.exempt) return true;
+    const ServiceId service = context.service->id;
+    const filters::FilterSet::Entry* entry = filters.decide(context.packet, service, poll.now, state_.worker);
+    if (entry == nullptr || entry->filter.action == config::FilterAction::pass) return true;
+    const Reason reason =
+        entry->filter.action == config::FilterAction::drop ? Reason::filtered : Reason::filter_limit;
+    if (!state_.offenders.is_contested(context.who, service, poll.second))
+      state_.offenders.record_rule(context.who, service, reason, {entry->id});
+    return !drop_or_exempt(context, reason);
+  });
 }
 
 [[gnu::always_inline]] inline bool Engine::drop_if_banned(PacketContext& context) {

@@ -161,3 +161,9 @@ def test_an_output_overwrites_no_input_and_no_other_output(outputs, configure, g
     capture = generate("udp", "--count", 3)
     assert "would overwrite" in run(*REPLAY, capture, *outputs, status=1).stderr
     assert len(frames_in(capture)) == 3
+
+
+def test_filters_apply_to_a_replay(configure, generate, replay, run):
+    configure('[[filter]]\nname = "no-udp"\nmatch = "udp"')
+    report = replay(generate("udp", "--rate", "100", "--duration", "1s"))
+    assert report["reasons"] == {"filtered": report["packets"]} and report["packets"] > 0

@@ -116,7 +116,7 @@ TEST_F(Includes, AnErrorNamesItsFileAndLine) {
       {tenant("b", "enfroce = 1"), 5, "did you mean"},
       {"\n[[service", 2, "not valid TOML"},
       {"include = 'x'", 1, "cannot include others"},
-      {tenant("b", "[limits]"), 5, "holds only [[service]] and [[rule]]"},
+      {tenant("b", "[limits]"), 5, "holds only [[service]], [[rule]] and [[filter]]"},
       {tenant("a"), 1, "on line 1 of " + (directory_.path() / "c/a.toml").string()},
       {tenant("b", "", "a"), 4, "already a host"},
       {tenant("b") + kLogin + kLogin, 10, "the rule on line 7"},

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cmath>
 
 #include "base/text.hpp"
 #include "config_reader/sections/readers.hpp"
@@ -66,6 +67,21 @@ Rate read_rate_not_off(const Value& value) {
   return value.rate();
 }
 
+// "10Gbit", "2.5 Gbit/s" or "500Mbps", in bits a second.
+std::uint64_t read_line_rate(const Value& value) {
+  const std::string text = lower_case(value.text());
+  const std::size_t end = std::min(text.find_first_not_of("0123456789."), text.size());
+  const std::string_view unit = trim(std::string_view{text}.substr(end));
+  const std::size_t power = unit.empty() ? std::string_view::npos : std::string_view{"kmgt"}.find(unit[0]);
+  const double number = parse_number<double>(text.substr(0, end)).value_or(0);
+  if (power != std::string_view::npos && is_one_of(unit.substr(1), {"bit", "bit/s", "bps"})) {
+    const double bits = number * std::pow(1000, power + 1);
+    if (bits >= 1e3 && bits <= 1e14) return static_cast<std::uint64_t>(bits);
+  }
+  value.refuse(quote(value.text()) +
+               R"( is not a speed from 1kbit to 100Tbit, such as "10Gbit" or "500Mbit")");
+}
+
 std::string host_name() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
@@ -89,6 +105,10 @@ void read_bgp(Section& section, Config& config) {
   section.integer("shortest_v6", bgp.shortest_v6, 16, 128);
   section.integer("max_routes", bgp.max_routes, 1, 10'000);
   section.get("updates", bgp.updates, read_rate_not_off);
+  section.get("announce_filters", bgp.announce_filters, &Value::boolean);
+  section.get("line_rate", bgp.line_rate, read_line_rate);
+  section.integer("announce_above", bgp.announce_above, 1, 100);
+  section.duration("announce_for", bgp.announce_for, 1s, 24h);
   config.bgp = std::make_shared<const BgpConfig>(std::move(bgp));
 
   Escalation& escalation = config.escalation;

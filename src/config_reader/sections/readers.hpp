@@ -19,6 +19,7 @@ void read_admin(Section& section, AdminConfig& admin);
 void read_bgp(Section& section, Config& config);
 void read_challenge(Section& section, ChallengeSettings& settings);
 void read_escalation(Section& section, Escalation& escalation);
+void read_filter(Section& section, Filter& filter);
 void read_fleet(Section& section, Config& config);
 void read_inspector(Section& section, Config& config);
 void read_lists(Section& section, ListsConfig& lists, Loading& loading);

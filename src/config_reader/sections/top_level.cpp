@@ -68,6 +68,7 @@ const std::string_view kEverySection = R"(
   slow_attacks = {}
   challenge = { exempt = [{ methods = "GET" }], tls_handshakes = {} }
   quota = {}
+  filter = [{ name = "a", match = "udp" }]
   rule = [{ name = "a", action = "respond", response = {} }]
   lists = {}
   [[service]]

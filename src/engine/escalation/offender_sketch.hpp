@@ -19,13 +19,18 @@ class OffenderSketch {
   // such packet in several votes, for them all.
   [[gnu::always_inline]] void add(const HashedClient& who, ServiceId service, Reason reason,
                                   std::uint32_t second) {
-    const std::uint64_t hash = hash_of(who, service);
-    const Summary summary = summaries_[hash % kSlots];
-    const bool contests = summary >> 8 == summary_of(second, 0) >> 8 && summary != summary_of(second, hash);
+    const bool contests = is_contested(who, service, second);
     if (contests && --until_vote_ != 0) [[likely]]
       return;
     if (contests) until_vote_ = kVoteSampling;
-    vote(who.client, hash, contests ? kVoteSampling : 1, {service, reason, false, second});
+    vote(who.client, hash_of(who, service), contests ? kVoteSampling : 1, {service, reason, false, second});
+  }
+  // Whether another client has used its slot in this second.
+  [[gnu::always_inline]] bool is_contested(const HashedClient& who, ServiceId service,
+                                           std::uint32_t second) const {
+    const std::uint64_t hash = hash_of(who, service);
+    const Summary summary = summaries_[hash % kSlots];
+    return summary >> 8 == summary_of(second, 0) >> 8 && summary != summary_of(second, hash);
   }
 
   // Returns how many it wrote.
