@@ -7,6 +7,7 @@
 #include "api/prefixes.hpp"
 #include "http/path.hpp"
 #include "state/challenges.hpp"
+#include "state/filters.hpp"
 
 namespace seawall::fleet {
 namespace {
@@ -37,6 +38,9 @@ std::string unchallenge_subject(const std::string& path, const std::string& serv
 std::optional<std::string> subject_of(const v1::Record& record) {
   if (record.has_set_mode()) return "mode/" + record.set_mode().service();
   if (record.has_pass_keys()) return kPassKeysSubject;
+  // One that has expired stays too, since it still overrules the filter that it replaced.
+  if (record.has_add_filter()) return "filter/" + record.add_filter().filter().name();
+  if (record.has_remove_filter()) return "filter/" + record.remove_filter().name();
   if (record.has_remove_challenge()) {
     return unchallenge_subject(record.remove_challenge().path_prefix(), record.remove_challenge().service());
   }
@@ -70,6 +74,7 @@ v1::Record ChangeLog::read(const Stamp& stamp, const std::string& bytes, const s
     if (ban.rung() != name_of(engine::EscalationLevel::blocked) || ban.observed())
       throw Error("it holds a ban that is none");
   }
+  if (record.has_add_filter()) state::from_message(record.add_filter().filter());
   if (record.has_pass_keys()) state::read_pass_keys(record.pass_keys());
   if (record.has_add_challenge()) http::read_path_prefix(record.add_challenge().path_prefix());
   state::ServiceNames{state.names}.add(record.has_add() ? record.add().service()

@@ -2,6 +2,7 @@
 
 #include "api/prefixes.hpp"
 #include "state/challenges.hpp"
+#include "state/filters.hpp"
 #include "state/store.hpp"
 
 namespace seawall::state {
@@ -76,6 +77,8 @@ std::set<std::uint32_t> write_lists(const Store& store, const State& state, Jour
 std::set<std::uint32_t> Store::write_checkpoint(const State& state, const Escalations& bans,
                                                 Journal::Draft& draft, Instant now) const {
   write_modes_and_challenges(state, draft);
+  for (const StoredFilter* stored : stored_filters(state))
+    draft.add(restatement(stored->attribution, filter_record(stored->filter, stored->position)));
   std::set<std::uint32_t> ids = write_lists(*this, state, draft, now);
   v1::Record batch = restatement({});
   for (const engine::EscalationState& ban : bans) {

@@ -32,6 +32,23 @@ EventRecord change_event(const v1::Record& record, const Change& change, const c
   return entry;
 }
 
+// An event's service lets that service's tokens see it, so only a customer's filter gives it one.
+EventRecord filter_event(const v1::Record& record) {
+  if (record.has_remove_filter()) {
+    EventRecord entry = change_event(record, record.remove_filter(), "filter_remove");
+    entry.event->mutable_filter()->set_name(record.remove_filter().name());
+    return entry;
+  }
+  const v1::Filter& filter = record.add_filter().filter();
+  EventRecord entry =
+      make_event("filter_add", record.actor(), record.comment(), api::to_instant(record.time()));
+  *entry.event->mutable_filter() = filter;
+  if (contains(filter.name(), "/") && filter.services_size() == 1)
+    entry.event->set_service(filter.services(0));
+  if (filter.has_expires()) *entry.event->mutable_expires() = filter.expires();
+  return entry;
+}
+
 }  // namespace
 
 void set_prefixes(EventRecord& entry, std::span<const Prefix> prefixes) {
@@ -64,6 +81,7 @@ std::vector<EventRecord> events_of(const v1::Record& record) {
   if (record.has_remove()) return {change_event(record, record.remove(), blocks ? "unblock" : "disallow")};
   if (record.has_add_challenge()) return {change_event(record, record.add_challenge(), "challenge")};
   if (record.has_remove_challenge()) return {change_event(record, record.remove_challenge(), "unchallenge")};
+  if (record.has_add_filter() || record.has_remove_filter()) return {filter_event(record)};
   if (record.has_set_mode()) return {change_event(record, record.set_mode(), "mode")};
   std::vector<EventRecord> entries;
   for (const v1::Standing& ban : record.bans().bans()) {
@@ -105,6 +123,12 @@ std::string log_line(const v1::Event& event) {
   add("prefixes", fmt::format("{}", fmt::join(event.prefixes(), ",")));
   if (event.count() > 1) add("count", std::to_string(event.count()));
   add("path_prefix", event.path_prefix());
+  add("filter", event.filter().name());
+  add("match", event.filter().match());
+  add("action", event.filter().action());
+  add("limit", event.filter().limit());
+  if (event.service().empty()) add("services", fmt::format("{}", fmt::join(event.filter().services(), ",")));
+  if (event.filter().observe()) add("observe", "true");
   add("mode", event.mode());
   add("service", event.service());
   add("flood", event.flood());
@@ -128,7 +152,7 @@ std::string log_line(const v1::Event& event) {
 }
 
 EventLog::Topic EventLog::topic_of(const v1::Event& event) {
-  if (!event.flood().empty()) return bans;
+  if (!event.flood().empty() || event.kind().starts_with("flowspec_")) return bans;
   if (!event.has_standing()) return changes;
   return event.kind() == "ban" || event.kind() == "null_route" ? bans : throttles;
 }

@@ -35,6 +35,8 @@ v1::Record with_corrected_times(v1::Record record, const std::optional<Boot>& wr
   Timestamp* expires = nullptr;
   if (record.add().has_expires()) expires = record.mutable_add()->mutable_expires();
   if (record.add_challenge().has_expires()) expires = record.mutable_add_challenge()->mutable_expires();
+  if (record.add_filter().filter().has_expires())
+    expires = record.mutable_add_filter()->mutable_filter()->mutable_expires();
   move_period(record.mutable_time(), expires);
   if (!record.has_bans()) return record;
   for (v1::Standing& ban : *record.mutable_bans()->mutable_bans())

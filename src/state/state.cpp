@@ -7,6 +7,7 @@
 #include "api/prefixes.hpp"
 #include "seawall/base/error.hpp"
 #include "state/challenges.hpp"
+#include "state/filters.hpp"
 #include "state/tls_coverage.hpp"
 
 namespace seawall::state {
@@ -64,6 +65,13 @@ void warn_of_renamed_listeners(const State& state, std::vector<std::string>& war
     warnings.push_back(fmt::format("{} has list entries, but is no longer a listener, so they have no effect",
                                    state.names.name_of(entry.service)));
   });
+}
+
+void warn_of_idle_filters(const State& state, std::vector<std::string>& warnings) {
+  for (const auto& [name, stored] : state.filters) {
+    if (const std::string fault = fault_of(*stored, state); !fault.empty())
+      warnings.push_back(fmt::format("the added filter {} is not in force: {}", name, fault));
+  }
 }
 
 Applied add_entries(const v1::Record& record, State& state, Instant now) {
@@ -178,6 +186,8 @@ State make_state(CompiledConfig compiled, const State& previous) {
 
   state.snapshot.pass_keys = previous.snapshot.pass_keys;
   compile_challenges(state, Instant{});
+  state.snapshot.filters = previous.snapshot.filters;  // For its counters.
+  compile_filters(state, Instant{});
   PrefixTable& lists = copy_lists(state);
   previous.snapshot.lists->for_each([&](const ListEntry& entry) {
     if (entry.layer != Layer::config) lists.put(entry);
@@ -189,6 +199,7 @@ std::vector<std::string> config_warnings(const State& state) {
   std::vector<std::string> warnings = state.config->warnings;
   std::ranges::copy(tls_coverage_warnings(*state.config, state.challenges), std::back_inserter(warnings));
   warn_of_renamed_listeners(state, warnings);
+  warn_of_idle_filters(state, warnings);
   for (const auto& [name, choice] : state.modes) {
     const config::Service* service = state.snapshot.services->named(name);
     if (service == nullptr && !name.empty()) continue;
@@ -204,6 +215,7 @@ Applied apply(const v1::Record& record, State& state, Instant now) {
   if (record.has_add()) return add_entries(record, state, now);
   if (record.has_remove()) return remove_entries(record.remove(), state, now);
   if (record.has_set_mode()) return set_mode(record, state);
+  if (record.has_add_filter() || record.has_remove_filter()) return apply_filter_record(record, state, now);
   return apply_challenge_record(record, state, now);
 }
 
@@ -222,6 +234,7 @@ void apply_penalty_boxes(std::span<const ListEntry> entries, State& state, Insta
 void erase_expired(State& state, Instant now) {
   state.next_expiry = kNever;
   compile_challenges(state, now);
+  if (!state.filters.empty()) compile_filters(state, now);
   copy_lists(state).erase_if([&](const ListEntry& entry) {
     if (entry.expires <= now) return true;
     state.next_expiry = std::min(state.next_expiry, entry.expires);

@@ -60,14 +60,23 @@ struct StoredChallenge {
   Attribution attribution;
 };
 
+// A filter that an operator has added.
+struct StoredFilter {
+  config::Filter filter;
+  std::uint64_t position = 0;  // Equal ones go by name.
+  Attribution attribution;
+  std::string compile_failure;
+};
+
 // The config with the operators' changes on top. It is cheap to copy, and never changed once shared.
 struct State {
   rules::Snapshot snapshot;
   std::shared_ptr<const config::Config> config;  // Its lists keep their sources, but not their prefixes.
   ServiceNames names;
   std::map<std::string, ModeOverride> modes;  // By service; the empty name is the node.
-  Instant next_expiry = kNever;               // No list entry or challenge expires before it.
+  Instant next_expiry = kNever;               // No list entry, challenge or filter expires before it.
   std::map<ChallengeKey, StoredChallenge> challenges;
+  std::map<std::string, std::shared_ptr<const StoredFilter>> filters;  // By name.
   std::optional<Instant> pass_keys_made_at;  // When the pass keys were made, once they are in the journal.
 };
 
@@ -93,7 +102,7 @@ State make_state(CompiledConfig compiled, const State& previous);
 // What the operator should know after a reload.
 std::vector<std::string> config_warnings(const State& state);
 
-// Records that are not about lists, modes or the challenge change nothing.
+// Records that are not about lists, modes, filters or the challenge change nothing.
 Applied apply(const v1::Record& record, State& state, Instant now);
 void apply_penalty_boxes(std::span<const tables::ListEntry> entries, State& state, Instant now);
 void erase_expired(State& state, Instant now);

@@ -9,6 +9,7 @@
 #include "api/text.hpp"
 #include "fleet/replica.hpp"
 #include "seawall/v1/state.pb.h"
+#include "state/filters.hpp"
 #include "state/store_fixture.hpp"
 #include "support/files.hpp"
 
@@ -57,6 +58,10 @@ struct FleetMember {
                    (entry.expires == kNever ? "" : " for now"));
     });
     for (const auto& [key, challenge] : state->challenges) lines.insert(key.prefix + key.service);
+    std::string filters;
+    for (const state::StoredFilter* one : state::stored_filters(*state))
+      filters += one->filter.name + one->filter.match;
+    if (!filters.empty()) lines.insert(filters);
     for (const engine::EscalationState& ban : store.bans(now))
       lines.insert(ban.prefix().to_string() + state->names.name_of(ban.covered()) + " banned");
     return lines;
@@ -96,7 +101,15 @@ v1::Record random_change(std::mt19937& random, const state::State& state, Instan
     challenge.set_path_prefix(either("/a", "/b"));
     challenge.set_service(either(std::string{}, std::string{"www"}));
   };
-  switch (random() % 8) {
+  switch (random() % 11) {
+    case 8:
+    case 9:
+      return state::filter_record(
+          {.name = either("a", "b"), .match = either("udp", "tcp"), .expires = either(kNever, now - 1s)},
+          random() % 3);
+    case 10:
+      record.mutable_remove_filter()->set_name(either("a", "b"));
+      break;
     case 0:
       record.mutable_set_mode()->set_mode(either(std::string{"fail-closed"}, std::string{}));
       break;

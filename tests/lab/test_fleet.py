@@ -98,6 +98,15 @@ def acknowledged(edge, *command):
     return all("has no certificate" in warning or "UDP ports" in warning for warning in warnings)
 
 
+def test_a_filter_and_its_removal_reach_every_node(edges):
+    address = next(addresses)
+    assert acknowledged(edges[0], "filter", "add", "shared", f"tcp and src host {address}", "--ttl", "1h")
+    everywhere(edges, lambda edge: edge.daemon.ctl_json("filter")["filters"], "the filter")
+    assert is_dropped(edges[2].lab.client_at(address))
+    assert acknowledged(edges[1], "filter", "remove", "shared")
+    everywhere(edges, lambda edge: not edge.daemon.ctl_json("filter")["filters"], "the removal")
+
+
 def test_each_change_is_in_force_everywhere_within_a_second(edges):
     address = next(addresses)
     clients = [edge.lab.client_at(address) for edge in edges]
