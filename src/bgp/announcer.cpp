@@ -1,10 +1,11 @@
 #include "bgp/announcer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "api/rpc.hpp"
+#include "base/bytes.hpp"
 #include "base/log.hpp"
 
 namespace seawall::bgp {
@@ -14,8 +15,11 @@ constexpr Duration kBetweenPolls = std::chrono::seconds{1};
 constexpr Duration kRetryAfterRefusal = std::chrono::seconds{30};
 
 std::string log_fields(const Route& route) {
-  return fmt::format("source={}{}", route.source.to_string(),
-                     route.destination ? " destination=" + route.destination->to_string() : "");
+  std::string fields = "source=" + route.source.to_string();
+  if (route.destination) fields += " destination=" + route.destination->to_string();
+  if (!route.conditions.empty())
+    fields += fmt::format(" conditions={:02x}", fmt::join(as_bytes(route.conditions), ""));
+  return fields;
 }
 
 }  // namespace

@@ -140,14 +140,16 @@ bool NullRoutes::has_ban_for(const RouteLease& lease, Instant now) const {
 void NullRoutes::reconcile(Instant now) {
   const std::lock_guard one_at_a_time{announcer_mutex_};
   announcer_.poll(now);
+  const auto of_filters = filter_routes_.wanted(announcer_.status().peers, now);
   std::unique_lock lock{mutex_};
   status_.peers = announcer_.status().peers;
   prune(now);
   try_save();
   const std::shared_ptr<const state::State> state = store_.state();
-  const auto wanted = is_dry_run(*state) ? std::vector<Route>{} : leases_.wanted(*state->config);
+  const auto wanted = is_dry_run(*state) ? std::vector<Route>{} : leases_.wanted(*state->config, of_filters);
   lock.unlock();
   announcer_.update(wanted, now);
+  filter_routes_.set_announced(announcer_.status().announced);
   lock.lock();
   status_ = announcer_.status();
 }
@@ -269,8 +271,9 @@ Announcer::Status NullRoutes::status() const {
 }
 
 std::vector<std::string> NullRoutes::warnings() const {
+  std::vector<std::string> warnings = filter_routes_.warnings();
   const std::lock_guard lock{mutex_};
-  std::vector<std::string> warnings{leases_.damage(), status_.failure};
+  warnings.insert(warnings.end(), {leases_.damage(), status_.failure});
   if (!save_failure_.empty())
     warnings.push_back("changes to null routes are in force that could not be stored yet: " + save_failure_);
   std::erase(warnings, "");

@@ -1,13 +1,14 @@
 #pragma once
 
 #include "bgp/announcer.hpp"
+#include "bgp/filter_routes.hpp"
 #include "bgp/route_leases.hpp"
 #include "state/store.hpp"
 
 namespace seawall::bgp {
 
-// Keeps the null routes of operators and of the last escalation level announced in GoBGP. Any thread may use
-// it.
+// Keeps the null routes of operators and of the last escalation level announced in GoBGP, and with them the
+// filters' routes. Any thread may use it.
 class NullRoutes {
  public:
   // For a store whose config has [bgp]. It observes the store, so it must outlive the store's changes.
@@ -26,6 +27,7 @@ class NullRoutes {
   // A lease that holds the address and is announced.
   std::optional<RouteLease> announced_for(Address address,
                                           const std::function<bool(const RouteLease&)>& wanted = {}) const;
+  FilterRoutes& filter_routes() { return filter_routes_; }
   Announcer::Status status() const;
   std::vector<std::string> warnings() const;
 
@@ -43,6 +45,7 @@ class NullRoutes {
   bool is_announced(const RouteLease& lease, const state::State& state) const;
 
   state::Store& store_;
+  FilterRoutes filter_routes_{store_};
 
   // The locks are taken in this order, and the store's change lock before mutex_.
   std::mutex announcer_mutex_;

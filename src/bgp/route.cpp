@@ -81,20 +81,24 @@ std::string attribute(unsigned flags, AttributeType type, const std::string& val
 std::string encode_nlri(const Route& route) {
   const RouteFamily family = RouteFamily::of(route);
   if (!route.destination) return encode_prefix(route.source, family);
-  return with_length(kDestinationComponent + encode_prefix(*route.destination, family) + kSourceComponent +
-                     encode_prefix(route.source, family));
+  const std::string source =
+      route.source.length() == 0 ? "" : kSourceComponent + encode_prefix(route.source, family);
+  return with_length(kDestinationComponent + encode_prefix(*route.destination, family) + source +
+                     route.conditions);
 }
 
 std::optional<Route> decode_nlri(std::string_view nlri, RouteFamily family) {
-  std::optional<Prefix> destination;
-  if (family.is_flowspec) {
-    if (!skip_byte(nlri, static_cast<char>(nlri.size() - 1)) || !skip_byte(nlri, kDestinationComponent))
-      return std::nullopt;
-    destination = take_prefix(nlri, family);
-    if (!destination || !skip_byte(nlri, kSourceComponent)) return std::nullopt;
+  if (!family.is_flowspec) {
+    const std::optional<Prefix> source = take_prefix(nlri, family);
+    return source && nlri.empty() ? std::optional{Route{*source}} : std::nullopt;
   }
-  const std::optional<Prefix> source = take_prefix(nlri, family);
-  return source && nlri.empty() ? std::optional{Route{*source, destination}} : std::nullopt;
+  if (!skip_byte(nlri, static_cast<char>(nlri.size() - 1)) || !skip_byte(nlri, kDestinationComponent))
+    return std::nullopt;
+  const std::optional<Prefix> destination = take_prefix(nlri, family);
+  if (!destination) return std::nullopt;
+  std::optional<Prefix> source = Prefix{destination->first(), 0};
+  if (skip_byte(nlri, kSourceComponent)) source = take_prefix(nlri, family);
+  return source ? std::optional{Route{*source, destination, std::string{nlri}}} : std::nullopt;
 }
 
 std::vector<std::string> encode_attributes(const Route& route, const config::BgpConfig& config) {

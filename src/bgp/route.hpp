@@ -11,8 +11,9 @@ namespace seawall::bgp {
 
 // One BGP route: a FlowSpec rule if it has a destination, and otherwise a source-based black hole.
 struct Route {
-  Prefix source;
+  Prefix source;  // A /0 is left out of a FlowSpec rule.
   std::optional<Prefix> destination;
+  std::string conditions;  // The FlowSpec components that follow the prefixes, encoded.
 
   friend auto operator<=>(const Route&, const Route&) = default;
 };

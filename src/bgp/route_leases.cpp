@@ -97,16 +97,21 @@ std::vector<const RouteLease*> RouteLeases::ranked() const {
   return order;
 }
 
-std::vector<Route> RouteLeases::wanted(const config::Config& config) const {
+std::vector<Route> RouteLeases::wanted(const config::Config& config,
+                                       std::span<const std::vector<Route>> of_filters) const {
   std::vector<Route> order;
   std::set<Route> chosen;
-  for (const RouteLease* lease : ranked()) {
-    std::vector<Route> more = lease->routes(config);
+  const auto add = [&](std::vector<Route> more) {
     std::erase_if(more, [&](const Route& route) { return chosen.contains(route); });
-    if (order.size() + more.size() > config.bgp->max_routes) continue;
+    if (order.size() + more.size() > config.bgp->max_routes) return;
     order.insert(order.end(), more.begin(), more.end());
     chosen.insert(more.begin(), more.end());
-  }
+  };
+  const std::vector<const RouteLease*> leases = ranked();
+  auto lease = leases.begin();
+  for (; lease != leases.end() && !(*lease)->automatic; ++lease) add((*lease)->routes(config));
+  for (const std::vector<Route>& routes : of_filters) add(routes);
+  for (; lease != leases.end(); ++lease) add((*lease)->routes(config));
   return order;
 }
 

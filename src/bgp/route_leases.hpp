@@ -38,8 +38,10 @@ class RouteLeases {
   bool empty() const { return leases_.empty(); }
   // The operators' leases by age, and then the worst offenders.
   std::vector<const RouteLease*> ranked() const;
-  // The first `max_routes` routes in that order. A lease gets all its routes or none.
-  std::vector<Route> wanted(const config::Config& config) const;
+  // The first `max_routes` routes in that order, with the filters' before the offenders'. A lease or a filter
+  // gets all its routes or none.
+  std::vector<Route> wanted(const config::Config& config,
+                            std::span<const std::vector<Route>> of_filters = {}) const;
   const std::string& damage() const { return damage_; }
 
  private:

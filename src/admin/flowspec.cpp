@@ -1,0 +1,40 @@
+#include "admin/flowspec.hpp"
+
+#include "state/filters.hpp"
+
+namespace seawall::admin {
+namespace {
+
+bgp::PortReading read_outside_port(const Node& node, const config::Config& config) {
+  bgp::PortReading reading;
+  for (const dataplane::PortStatus& port : node.dataplane.ports()) {
+    if (port.side != "outside") continue;
+    reading.bits_per_second = std::uint64_t{port.speed_mbps} * 1'000'000;
+    reading.offered = port.received + port.missed;
+  }
+  for (unsigned worker = 0; worker < node.dataplane.workers(); ++worker) {
+    for (const config::Service& service : config.services) {
+      const engine::ServiceStats& stats = node.dataplane.worker_stats(worker).services[service.id];
+      for (const StatCounter& packets : stats.packets) reading.packets += packets.value();
+      reading.bytes += stats.passed_bytes.value() + stats.refused_bytes.value();
+    }
+  }
+  return reading;
+}
+
+}  // namespace
+
+void follow_port_load(Node& node, Instant now) {
+  const std::shared_ptr<const config::Config> config = node.store.state()->config;
+  if (!config->bgp->announce_filters) return;
+  bgp::FilterRoutes& routes = node.null_routes->filter_routes();
+  routes.measure(read_outside_port(node, *config), now);
+  for (const auto& [filter, is_announced] : routes.take_changes()) {
+    state::EventRecord entry =
+        state::make_event(is_announced ? "flowspec_announce" : "flowspec_withdraw", "seawall", "", now);
+    *entry.event->mutable_filter() = state::to_message(filter);
+    node.store.announce(std::move(entry), now);
+  }
+}
+
+}  // namespace seawall::admin
