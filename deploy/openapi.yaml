@@ -139,6 +139,47 @@ paths:
         "401": {$ref: "#/components/responses/NoToken"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "413": {$ref: "#/components/responses/TooLarge"}
+  /edge/filters:
+    get:
+      summary: The filters, in the order in which they apply
+      parameters:
+        - $ref: "#/components/parameters/service"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/ListFiltersReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+    post:
+      summary: Add a filter, or replace the added one of that name
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/AddFilterRequest"}}}
+      responses:
+        "200":
+          description: In force on every worker
+          content: {application/json: {schema: {$ref: "#/components/schemas/AddFilterReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/FilterConflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+    delete:
+      summary: Remove an added filter
+      parameters:
+        - {name: name, in: query, schema: {type: string}, example: no-ntp}
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/RemoveFilterRequest"}}}
+      responses:
+        "200":
+          description: In force on every worker
+          content: {application/json: {schema: {$ref: "#/components/schemas/RemoveFilterReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/FilterConflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
   /edge/mode:
     post:
       summary: Set the mode of the node or of a service
@@ -531,6 +572,9 @@ components:
     TooManyChallenges:
       description: 1,000 paths are challenged already
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    FilterConflict:
+      description: The filter is the config's, or there is no room for another
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     TooLarge:
       description: The body is larger than 4 MiB
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
@@ -622,6 +666,72 @@ components:
         challenges: {type: array, items: {$ref: "#/components/schemas/PathChallenge"}}
         fail_closed: {type: array, items: {type: string}, description: Services challenged on every path}
         over_budget: {type: array, items: {type: string}, description: Services challenged on every path}
+    Filter:
+      type: object
+      additionalProperties: false
+      required: [name, match, action, limit, services, observe, source, actor, comment, since, expires, packets, bytes,
+                 dropped, fault, flowspec, interpreted]
+      properties:
+        name: {type: string}
+        match: {type: string, description: "Empty for a service's token, unless the filter is its own"}
+        action: {type: string}
+        limit: {type: string}
+        services: {type: array, items: {type: string}, description: Empty for every service}
+        observe: {type: boolean}
+        source: {type: string, description: "config or operator; for a service's token also node"}
+        actor: {type: string}
+        comment: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+        expires: {$ref: "#/components/schemas/Time"}
+        packets: {type: integer, description: Those that matched on this node}
+        bytes: {type: integer}
+        dropped: {type: integer, description: "Those that it dropped, or would have"}
+        fault: {type: string, description: Why it is not in force}
+        flowspec: {type: string, description: "ready, waiting, announced, dry-run, or `no: ` and the cause"}
+        interpreted: {type: boolean, description: It runs without the JIT}
+    AddFilterRequest:
+      type: object
+      additionalProperties: false
+      required: [name, match]
+      properties:
+        name: {type: string, pattern: "^[A-Za-z0-9._-]{1,64}$"}
+        match: {type: string, maxLength: 1024, description: A pcap-filter expression}
+        action: {enum: [drop, pass, limit], default: drop}
+        limit: {type: string, description: "With the action limit: packets for the node, such as 1000/s"}
+        services: {type: array, items: {type: string}, description: By default every service}
+        observe: {type: boolean, description: Only count}
+        ttl: {type: integer, minimum: 1, description: "Seconds; by default until removed"}
+        comment: {type: string, maxLength: 500}
+      examples: [{name: no-ntp, match: udp src port 123 and greater 400, services: [www], ttl: 3600}]
+    AddFilterReply:
+      type: object
+      additionalProperties: false
+      required: [filter, replaced, warnings]
+      properties:
+        filter: {oneOf: [{$ref: "#/components/schemas/Filter"}, {type: "null"}]}
+        replaced: {type: boolean}
+        warnings: {type: array, items: {type: string}}
+    RemoveFilterRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        comment: {type: string, maxLength: 500}
+      examples: [{name: no-ntp}]
+    RemoveFilterReply:
+      type: object
+      additionalProperties: false
+      required: [removed, warnings]
+      properties:
+        removed: {type: boolean, description: False if there was none of that name}
+        warnings: {type: array, items: {type: string}}
+    ListFiltersReply:
+      type: object
+      additionalProperties: false
+      required: [filters, warnings]
+      properties:
+        filters: {type: array, items: {$ref: "#/components/schemas/Filter"}}
+        warnings: {type: array, items: {type: string}}
     Error:
       type: object
       additionalProperties: false
@@ -767,8 +877,10 @@ components:
       type: object
       additionalProperties: false
       required: [ip, rung, reason, summary, enforce, entries, client, subnet, usage, history, challenge, rule,
-                 standings, services, more_services]
+                 standings, services, more_services, filter, filters]
       properties:
+        filter: {type: string, description: "The filter behind `reason`, if one is"}
+        filters: {type: array, items: {$ref: "#/components/schemas/Filter"}, description: Those that it can match}
         rule: {type: string, description: "The rule behind `reason`, if one is"}
         ip: {type: string}
         rung: {type: string}
@@ -971,8 +1083,9 @@ components:
       type: object
       additionalProperties: false
       required: [sequence, time, kind, actor, prefixes, count, service, comment, expires, mode, standing,
-                 path_prefix, observed, flood, peak]
+                 path_prefix, observed, flood, peak, filter]
       properties:
+        filter: {oneOf: [{$ref: "#/components/schemas/Filter"}, {type: "null"}]}
         sequence: {type: integer}
         time: {$ref: "#/components/schemas/Time"}
         kind: {type: string}
@@ -1008,8 +1121,9 @@ components:
     ServiceVerdict:
       type: object
       additionalProperties: false
-      required: [service, rung, reason, summary, rule, mode, enforce]
+      required: [service, rung, reason, summary, rule, mode, enforce, filter]
       properties:
+        filter: {type: string}
         service: {type: string}
         rung: {type: string}
         reason: {type: string}

@@ -32,11 +32,12 @@ ROWS = re.findall(r"(CALL|STREAM)\((\w+), (\w+), (\w+), \w+, \w+(?:, \"(.*)\")?\
                   (ROOT / "src/admin/calls/table.hpp").read_text())
 READS: dict[str, dict] = {
     "Status": {}, "Stats": {"history": 5}, "Report": {}, "List": {}, "Challenges": {}, "Events": {},
-    "ListEvents": {}, "Explain": {"ip": "203.0.113.66"}}
+    "ListEvents": {}, "ListFilters": {}, "Explain": {"ip": "203.0.113.66"}}
 CHANGES: dict[str, dict] = {
     "Block": {"ips": ["192.0.2.1"]}, "Unblock": {"ips": ["203.0.113.0/24", "198.19.0.0/16"]},
     "Allow": {"ips": ["192.0.2.1"]}, "Disallow": {"ips": ["192.0.2.0/24"]}, "SetMode": {"mode": "config"},
     "Challenge": {"path_prefix": "/own"}, "Unchallenge": {"path_prefix": "/"}}
+IN_TEST_FILTERS = {"AddFilter", "RemoveFilter"}  # Their requests have no `service`.
 
 
 def make_token(daemon, name, *options):
@@ -76,6 +77,8 @@ class TestLimits:
         daemon.ctl("challenge", "add", "/rival", "--service", "rival")
         daemon.ctl("challenge", "add", "/all", "--comment", "for rival")
         daemon.ctl("mode", "fail-closed", "--service", "rival")
+        daemon.ctl("filter", "add", "of-rival", "sctp", "--service", "rival")
+        daemon.ctl("filter", "add", "all", f"sctp and host {SECOND_ORIGIN}", "--comment", "for rival")
         return flooder
 
     def test_every_call_shows_and_changes_only_its_own(self, daemon, flooder, messages):
@@ -101,7 +104,7 @@ class TestLimits:
         before = others()
         assert len(ROWS) > 30 and READS.keys() | CHANGES.keys() <= {row[1] for row in ROWS}
         with grpc.insecure_channel(daemon.server) as channel:
-            for row in ROWS:
+            for row in (row for row in ROWS if row[1] not in IN_TEST_FILTERS):
                 rpc, route = row[1], row[4]
                 fields = (READS | CHANGES).get(rpc)
                 if route:

@@ -4,6 +4,8 @@
 #include <ranges>
 
 #include "admin/calls/fields.hpp"
+#include "admin/calls/filters.hpp"
+#include "filters/filter_set.hpp"
 #include "rules/request_policy.hpp"
 
 namespace seawall::admin {
@@ -64,6 +66,7 @@ struct Cause {
   Reason reason = Reason::within_limits;
   std::string detail;
   std::string rule;
+  std::string filter;
 
   std::string_view rung() const { return reason == Reason::challenged ? "challenged" : name_of(level); }
   std::string summary() const {
@@ -223,6 +226,19 @@ std::optional<Cause> by_used_up_limits(const AddressFacts& facts, const config::
   return std::nullopt;
 }
 
+// Nothing once the filter is gone.
+std::optional<Cause> by_filter(const AddressFacts& facts, const engine::Offender& offender) {
+  const filters::FilterSet::Entry* entry = facts.snapshot.filters->with_id(offender.rule.rule);
+  if (entry == nullptr || entry->filter.expires <= facts.now) return std::nullopt;
+  const config::Filter& filter = entry->filter;
+  return Cause{.level = Level::throttled,
+               .reason = offender.reason,
+               .detail = fmt::format("last dropped by the filter {}{} at {}", filter.name,
+                                     facts.selection.is_limited() ? "" : " (" + filter.match + ")",
+                                     api::format_time(api::to_timestamp(offender.last_seen))),
+               .filter = filter.name};
+}
+
 // Much is refused without escalation: by rules, caps and challenges, and behind a proxy.
 std::optional<Cause> by_last_refusal(const AddressFacts& facts, const config::Service& service) {
   using enum Reason;
@@ -235,6 +251,7 @@ std::optional<Cause> by_last_refusal(const AddressFacts& facts, const config::Se
       facts.now - offender->last_seen > std::chrono::minutes{1} ||
       std::ranges::count(ignored, offender->reason) > 0)
     return std::nullopt;
+  if (offender->reason == filtered || offender->reason == filter_limit) return by_filter(facts, *offender);
 
   const config::Rule* rule = facts.snapshot.rules->find(offender->rule.rule);
   const bool by_challenge = offender->reason == challenged || offender->reason == unverified;
@@ -281,6 +298,7 @@ void add_verdicts(v1::ExplainReply& reply, const AddressFacts& facts) {
     message.set_reason(std::string{name_of(cause.reason)});
     message.set_summary(cause.summary());
     message.set_rule(cause.rule);
+    message.set_filter(cause.filter);
     message.set_mode(std::string{name_of(facts.snapshot.mode_of(*service))});
     message.set_enforce(facts.snapshot.enforces(*service));
     if (const std::string status = challenge_status(facts, *service); !status.empty())
@@ -293,6 +311,7 @@ void add_verdicts(v1::ExplainReply& reply, const AddressFacts& facts) {
   reply.set_reason(std::string{name_of(strictest.reason)});
   reply.set_summary(strictest.summary());
   reply.set_rule(strictest.rule);
+  reply.set_filter(strictest.filter);
   reply.set_enforce(causes.empty() ? facts.snapshot.enforce : reply.services(0).enforce());
 }
 
@@ -330,6 +349,10 @@ v1::ExplainReply explain(const Call& call, const v1::ExplainRequest& request) {
   for (const auto& event : call.node.events.about(address, kHistoryShown, is_shown))
     *reply.add_history() = *event;
   add_verdicts(reply, facts);
+  if (reply.reason() != name_of(Reason::allowlisted) && reply.reason() != name_of(Reason::trusted_proxy)) {
+    for (v1::Filter& filter : describe_filters(call, selection, address))
+      *reply.add_filters() = std::move(filter);
+  }
   explain_null_route(reply, facts);
   if (call.node.bypass_controller.is_bypassed())
     reply.set_summary(reply.summary() + "; but the wire is bypassed, so it passes");

@@ -31,6 +31,9 @@
   CALL(Challenges, ChallengesRequest, ChallengesReply, challenges, read_own, "GET /edge/challenge") \
   CALL(Challenge, ChallengeRequest, ChallengeReply, challenge, change_own, "POST /edge/challenge") \
   CALL(Unchallenge, UnchallengeRequest, UnchallengeReply, unchallenge, change_own, "DELETE /edge/challenge") \
+  CALL(ListFilters, ListFiltersRequest, ListFiltersReply, list_filters, read_own, "GET /edge/filters") \
+  CALL(AddFilter, AddFilterRequest, AddFilterReply, add_filter, change_own, "POST /edge/filters") \
+  CALL(RemoveFilter, RemoveFilterRequest, RemoveFilterReply, remove_filter, change_own, "DELETE /edge/filters") \
   CALL(ListNullRoutes, ListNullRoutesRequest, NullRoutesReply, list_null_routes, read, "") \
   CALL(AddNullRoute, AddNullRouteRequest, NullRoutesReply, add_null_route, admin, "") \
   CALL(RemoveNullRoutes, RemoveNullRoutesRequest, NullRoutesReply, remove_null_routes, admin, "") \

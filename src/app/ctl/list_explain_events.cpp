@@ -13,6 +13,9 @@ std::string event_line(const v1::Event& event) {
   if (unshown > 0) add(" and ", grouped(unshown) + " more");
   add(" ", event.mode());
   add(" ", event.path_prefix());
+  add(" ", event.filter().name());
+  if (!event.filter().match().empty())
+    add(" ", fmt::format("({} {:?})", event.filter().action(), event.filter().match()));
   if (!event.has_standing()) add(" for ", event.service());
   if (event.kind() == "ban") add(" ", api::describe_reach(event.standing()));
   if (event.has_expires()) add(" until ", api::format_time(event.expires()));
@@ -66,7 +69,7 @@ std::string render_explanation(const v1::ExplainReply& reply) {
   std::string history = reply.history().empty() ? "" : "HISTORY\n";
   for (const v1::Event& event : reply.history()) history += event_line(event);
   return sections({verdict, services.text() + more, entry_table(reply.entries()), escalations.text(),
-                   usage.text(), history});
+                   usage.text(), filter_table(reply.filters()), history});
 }
 
 Exit events(const Invocation& invocation) {

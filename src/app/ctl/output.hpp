@@ -44,6 +44,7 @@ std::string line(fmt::format_string<Args...> format, Args&&... args) {
 std::string grouped(std::uint64_t count);
 std::string per_second(double rate);
 std::string entry_table(const RepeatedPtrField<v1::Entry>& entries);
+std::string filter_table(const RepeatedPtrField<v1::Filter>& filters);
 // "until 2031-05-04T12:00:00Z" or "with no expiry".
 std::string expiry_of(const auto& message) {
   return message.has_expires() ? "until " + api::format_time(message.expires()) : "with no expiry";
