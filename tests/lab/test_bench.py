@@ -51,6 +51,12 @@ def test_the_plot_is_a_picture_that_follows_the_rates(tmp_path):
     assert picture(1e7) == picture(1e7) != picture(2e7)
 
 
+def test_the_filters_of_their_benchmark_match_none_of_its_traffic():
+    result = subprocess.run([BUILD / "seawall-bench", "filters", "--sources", "10000", "--seconds", "0.1"],
+                            capture_output=True, text=True, timeout=120, check=True)
+    assert json.loads(result.stdout)["dropping"] > 0
+
+
 def test_a_hundredth_of_the_botnet_is_absorbed():
     result = subprocess.run([BUILD / "seawall-bench", "absorb", "--sources", "1000"],
                             capture_output=True, text=True, timeout=120, check=True)

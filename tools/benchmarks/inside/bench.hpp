@@ -35,6 +35,7 @@ using Figures = std::map<std::string, double>;
 
 Figures botnet(Options options);
 Figures million(Options options);
+Figures filtered(Options options);
 Figures blocked(Options options);
 Figures banned(Options options);
 Figures requests(Options options);

@@ -16,6 +16,7 @@ struct Benchmark {
 
 constexpr auto kBenchmarks = std::to_array<Benchmark>({{"botnet", botnet},
                                                        {"million", million},
+                                                       {"filters", filtered},
                                                        {"blocked", blocked},
                                                        {"banned", banned},
                                                        {"requests", requests},
