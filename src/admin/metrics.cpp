@@ -9,6 +9,7 @@
 
 #include "admin/inspector_status.hpp"
 #include "engine/inspection/inspector_memory.hpp"
+#include "filters/filter_set.hpp"
 
 namespace seawall::admin {
 namespace {
@@ -407,6 +408,24 @@ void add_rules(Scrape& scrape) {
   checks.add(quotas.edge.refused.load(), {{"result", "refused"}});
 }
 
+void add_filters(Scrape& scrape) {
+  const auto packets = scrape.family("filter_packets_total", "Packets that matched a filter.");
+  const auto bytes = scrape.family("filter_bytes_total", "Their bytes.");
+  const auto dropped = scrape.family("filter_dropped_packets_total", "Those that it dropped, or would have.");
+  for (const filters::FilterSet::Entry& entry : scrape.state.snapshot.filters->entries()) {
+    const filters::FilterTotals totals = entry.counters->totals();
+    const Labels labels{{"filter", entry.filter.name},
+                        {"action", entry.filter.observe ? "observe" : name_of(entry.filter.action)}};
+    packets.add(totals.packets, labels);
+    bytes.add(totals.bytes, labels);
+    dropped.add(totals.dropped, labels);
+  }
+  if (scrape.node.null_routes == nullptr || !scrape.state.config->bgp->announce_filters) return;
+  const bgp::FilterRoutes& routes = scrape.node.null_routes->filter_routes();
+  scrape.family("line_load_ratio", "The share of the line rate that arrives.").add(routes.load());
+  scrape.family("flowspec_filters", "Filters and signatures that are announced.").add(routes.announced());
+}
+
 void add_null_routes_and_fleet(Scrape& scrape) {
   if (scrape.node.null_routes != nullptr) {
     const bgp::Announcer::Status status = scrape.node.null_routes->status();
@@ -428,7 +447,7 @@ std::string render_metrics(Node& node) {
   Scrape scrape{node, *state};
   for (const auto add : {add_node, add_traffic, add_services, add_workers_and_slow_paths, add_inspector,
                          add_inspected_traffic, add_inspector_threads, add_lcores, add_ports,
-                         add_counters_and_boxes, add_rules, add_null_routes_and_fleet})
+                         add_counters_and_boxes, add_rules, add_filters, add_null_routes_and_fleet})
     add(scrape);
   return prometheus::TextSerializer{}.Serialize(
       {std::make_move_iterator(scrape.families.begin()), std::make_move_iterator(scrape.families.end())});

@@ -5,6 +5,7 @@
 #include <malloc.h>
 
 #include "admin/calls/table.hpp"
+#include "admin/flowspec.hpp"
 #include "admin/server/http_routes.hpp"
 #include "state/challenges.hpp"
 
@@ -181,6 +182,7 @@ void Daemon::start_tickers() {
   };
   start("links", 100ms, [this](Instant now) { bypass_controller_.mirror_links(now); });
   if (null_routes_) start("routes", 100ms, [this](Instant now) { null_routes_->reconcile(now); });
+  if (null_routes_) start("flowspec", 500ms, [this](Instant now) { admin::follow_port_load(node_, now); });
   start("events", 25ms, [this](Instant now) { store_.collect_events(now); });
   start("boxes", 100ms, [this](Instant now) { quotas_.wire_boxes.publish(quotas_.local, now); });
   start("checks", 25ms, [this](Instant) { quotas_.edge.report(); });

@@ -29,6 +29,8 @@ enum class Outcome : std::uint8_t { passed, dropped, answered };
   X(blocklisted,          dropped,  "the source is on the blocklist")                                          \
   X(client_banned,        dropped,  "the client is banned for flooding")                                       \
   X(subnet_banned,        dropped,  "the client's subnet is banned for flooding")                              \
+  X(filtered,             dropped,  "a filter drops packets like this")                                        \
+  X(filter_limit,         dropped,  "a filter limits packets like this, and they are over its rate")           \
   X(client_requests,      answered, "the client is over its limit of requests")                                \
   X(subnet_requests,      answered, "the subnet is over its limit of requests")                                \
   X(client_connections,   answered, "the client is over its limit of new connections")                         \

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "config/challenge_settings.hpp"
+#include "config/filter.hpp"
 #include "config/peers_config.hpp"
 #include "config/rule.hpp"
 #include "config/service.hpp"
@@ -144,6 +145,7 @@ struct Config {
   Escalation escalation;
   Rate unproven_replies{5'000'000, 1};  // Each worker's budget for replies to sources that may be forged.
   std::vector<Service> services;        // With [limits] merged in, ids from 0, and listeners last.
+  std::vector<Filter> filters;
   std::vector<Rule> rules;
   std::shared_ptr<const rules::PatternDatabase> patterns;  // The rules' regular expressions, compiled.
   ChallengeSettings challenge;

@@ -92,6 +92,7 @@ class Engine {
   PacketSet check_lists(PacketSet packets);
   PacketSet hand_over_to_owners(PacketSet packets);
   PacketSet check_bans(PacketSet packets);
+  PacketSet check_filters(PacketSet packets, const filters::FilterSet& filters);
   void hash_flows(PacketSet packets);
   ByHandler prefetch_buckets(PacketSet packets);
   void prefetch_entries(const ByHandler& expected);

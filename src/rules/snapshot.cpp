@@ -1,5 +1,7 @@
 #include "rules/snapshot.hpp"
 
+#include "filters/filter_set.hpp"
+
 namespace seawall::rules {
 namespace {
 
@@ -57,6 +59,7 @@ Snapshot make_snapshot(const config::Config& config) {
                     .unproven_replies = config.unproven_replies,
                     .services = services,
                     .lists = make_lists(config.lists, *services),
+                    .filters = std::make_shared<filters::FilterSet>(config.filters, *services),
                     .rules = std::make_shared<RuleSet>(config.rules, config.patterns, services),
                     .pass_keys = std::make_shared<challenge::PassKeys>(),
                     .challenge = std::make_shared<config::ChallengeSettings>(config.challenge),

@@ -11,6 +11,10 @@
 #include "rules/rule_set.hpp"
 #include "tables/prefix_table.hpp"
 
+namespace seawall::filters {
+class FilterSet;
+}
+
 namespace seawall::rules {
 
 // All that the operator has decided, as the lcores read it. It is never changed once published: a change
@@ -29,6 +33,7 @@ struct Snapshot {
   config::Rate unproven_replies;
   std::shared_ptr<const config::ServiceMap> services;
   std::shared_ptr<const tables::PrefixTable> lists;
+  std::shared_ptr<const filters::FilterSet> filters;
   std::shared_ptr<const RuleSet> rules;
   std::shared_ptr<const challenge::PassKeys> pass_keys;
   std::shared_ptr<const config::ChallengeSettings> challenge;

@@ -1,2 +1,3 @@
-test('bgp', executable('bgp_test', 'route_leases_test.cpp', 'route_test.cpp',
-  dependencies: [bgp, test_support], override_options: test_options), protocol: 'gtest')
+test('bgp', executable('bgp_test', 'filter_routes_test.cpp', 'flow_match_test.cpp',
+  'route_leases_test.cpp', 'route_test.cpp',
+  dependencies: [bgp, scene], override_options: test_options), protocol: 'gtest')

@@ -57,6 +57,8 @@ BENCHMARKS = {benchmark.name: benchmark for benchmark in (
     over_https("https-forward", "requests", https.FORWARD),
     over_https("https-handshakes", "handshakes", https.HANDSHAKES),
     Benchmark("rules", "requests", {}, remark="1,000 rules cost {cost:.0%} of the rate"),
+    Benchmark("filters", "packets", {},
+              remark="32 filters cost {cost:.0%} of the rate, and a 33rd drops {dropping:,.0f} a second"),
     Benchmark("delay", "requests", {},
               remark="one alone waits {added_p50_us:.2f} us at p50 and {added_p99_us:.2f} us at p99"),
     Benchmark("goodput", "packets", {}, remark="{legitimate_passed:.3%} of legitimate requests passed, "
