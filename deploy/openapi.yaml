@@ -180,6 +180,51 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "409": {$ref: "#/components/responses/FilterConflict"}
         "413": {$ref: "#/components/responses/TooLarge"}
+  /edge/signatures:
+    get:
+      summary: The signatures that were learnt of floods
+      parameters:
+        - $ref: "#/components/parameters/service"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/SignaturesReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+    post:
+      summary: Keep a signature until it is discarded
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/SignatureRequest"}}}
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/SignatureReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409":
+          description: Too many are kept, or the signature also covers services beyond the token's
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "413": {$ref: "#/components/responses/TooLarge"}
+    delete:
+      summary: Discard a signature, and make none of what it matched for an hour
+      parameters:
+        - {name: id, in: query, schema: {type: integer}, example: 3}
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/SignatureRequest"}}}
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/SignatureReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409":
+          description: Too many are kept, or the signature also covers services beyond the token's
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "413": {$ref: "#/components/responses/TooLarge"}
   /edge/mode:
     post:
       summary: Set the mode of the node or of a service
@@ -734,6 +779,40 @@ components:
       properties:
         removed: {type: boolean, description: False if there was none of that name}
         warnings: {type: array, items: {type: string}}
+    Signature:
+      type: object
+      additionalProperties: false
+      required: [id, flood, match, services, flood_share, calm_share, matches, since, expires]
+      properties:
+        id: {type: integer}
+        flood: {enum: [requests, syns, stray]}
+        match: {type: string, description: "A pcap-filter expression, or for requests a [[rule]]"}
+        services: {type: array, items: {type: string}}
+        flood_share: {type: number}
+        calm_share: {type: number}
+        matches: {type: integer}
+        since: {type: string, format: date-time}
+        expires: {type: [string, "null"], format: date-time, description: "Null if it is kept"}
+    SignaturesReply:
+      type: object
+      additionalProperties: false
+      required: [signatures]
+      properties:
+        signatures: {type: array, items: {$ref: "#/components/schemas/Signature"}}
+    SignatureRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        id: {type: integer}
+        comment: {type: string, maxLength: 500}
+      examples: [{id: 3}]
+    SignatureReply:
+      type: object
+      additionalProperties: false
+      required: [signature, warnings]
+      properties:
+        signature: {$ref: "#/components/schemas/Signature"}
+        warnings: {type: array, items: {type: string}}
     ListFiltersReply:
       type: object
       additionalProperties: false
@@ -1044,7 +1123,7 @@ components:
     Service:
       type: object
       additionalProperties: false
-      required: [name, mode, mode_set_by, addresses, enforce, hosts, listener, fault, bans]
+      required: [name, mode, mode_set_by, addresses, enforce, hosts, listener, fault, bans, budgets, strain, regulars]
       properties:
         name: {type: string}
         mode: {type: string}
@@ -1055,6 +1134,33 @@ components:
         listener: {type: string, description: "Set if it shares a port"}
         fault: {type: string, description: "Why it keeps its last good state"}
         bans: {type: integer, description: "Those that cover it alone"}
+        budgets: {type: array, items: {$ref: "#/components/schemas/Budget"}}
+        strain: {type: array, items: {$ref: "#/components/schemas/Strain"}}
+        regulars: {type: integer}
+    Budget:
+      type: object
+      additionalProperties: false
+      required: [flood, automatic, ceiling, rate, baseline, calm_seconds, defending, cause]
+      properties:
+        flood: {enum: [requests, syns, stray]}
+        automatic: {type: boolean}
+        ceiling: {type: string}
+        rate: {type: number, description: "Per second, as are the other rates"}
+        baseline: {type: number}
+        calm_seconds: {type: integer}
+        threshold: {type: [number, "null"], description: "Above it, strain starts a defence"}
+        defending: {type: boolean}
+        cause: {type: string}
+        allowance: {type: [number, "null"], description: "What may pass, if less than the ceiling"}
+    Strain:
+      type: object
+      additionalProperties: false
+      required: [symptom, strained]
+      properties:
+        symptom: {enum: [unanswered_handshakes, slow_answers, errors, unanswered_stray]}
+        share: {type: [number, "null"]}
+        usual_share: {type: [number, "null"]}
+        strained: {type: boolean}
     Entry:
       type: object
       additionalProperties: false

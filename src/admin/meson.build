@@ -1,10 +1,11 @@
-admin_dependencies = [bgp, fleet, supervisor, fleet_counts, quota_stubs, dependency('prometheus-cpp-core'),
+admin_dependencies = [bgp, fleet, learning_messages, supervisor, fleet_counts, quota_stubs, dependency('prometheus-cpp-core'),
   dependency('libcurl')]
 admin_calls = declare_dependency(dependencies: admin_dependencies,
   link_with: static_library('admin_calls',
   'calls/block_and_allow.cpp', 'calls/challenges.cpp', 'calls/events_and_capture.cpp', 'calls/explain.cpp',
   'calls/fields.cpp', 'calls/filters.cpp', 'calls/list_entries.cpp', 'calls/mode_bypass_reload.cpp',
   'calls/null_routes_and_fleet.cpp', 'calls/rate_and_box.cpp', 'calls/selection.cpp', 'calls/stats_and_report.cpp',
+  'calls/signatures.cpp', 'learning/descriptions.cpp', 'learning/learning_records.cpp', 'learning/node_learning.cpp',
   'calls/status.cpp', 'calls/tokens.cpp', 'calls/totals.cpp',
   'caller.cpp', 'defence_events.cpp', 'history.cpp', 'inspector_status.cpp', 'metrics.cpp', 'monitor.cpp', 'node.cpp',
   'flowspec.cpp', 'percentiles.cpp', 'quota/edge_check.cpp', 'quota/wire_boxes.cpp', 'request_ranking.cpp', 'traffic.cpp',

@@ -447,7 +447,7 @@ std::string render_metrics(Node& node) {
   Scrape scrape{node, *state};
   for (const auto add : {add_node, add_traffic, add_services, add_workers_and_slow_paths, add_inspector,
                          add_inspected_traffic, add_inspector_threads, add_lcores, add_ports,
-                         add_counters_and_boxes, add_rules, add_filters, add_null_routes_and_fleet})
+                         add_counters_and_boxes, add_rules, add_filters, add_learnt, add_null_routes_and_fleet})
     add(scrape);
   return prometheus::TextSerializer{}.Serialize(
       {std::make_move_iterator(scrape.families.begin()), std::make_move_iterator(scrape.families.end())});

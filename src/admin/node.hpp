@@ -1,5 +1,6 @@
 #pragma once
 
+#include "admin/learning/node_learning.hpp"
 #include "admin/monitor.hpp"
 #include "admin/quota/edge_check.hpp"
 #include "admin/quota/wire_boxes.hpp"
@@ -34,9 +35,10 @@ struct Node {
   supervisor::BypassController& bypass_controller;
   supervisor::InspectorSupervisor& inspector;
   NodeQuotas& quotas;
+  RequestRanking& ranking;
+  NodeLearning& learning;
   std::vector<std::string> start_warnings;
   std::mutex capture_mutex;
-  RequestRanking ranking;
   bgp::NullRoutes* null_routes = nullptr;  // Null without [bgp].
   fleet::Fleet* fleet = nullptr;           // Null without [fleet].
   state::ServiceTokens service_tokens{store.state()->config->state_dir / "service-tokens"};

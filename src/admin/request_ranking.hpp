@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/sampling/samples.hpp"
+#include "seawall/base/time.hpp"
 
 namespace seawall::admin {
 

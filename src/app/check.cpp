@@ -168,8 +168,11 @@ void print_service(const Config& config, const Service& service, std::span<const
     fmt::print("  {:<12} client {:<12} subnet {}\n", name_of(unit), to_string(service.limits[unit].client),
                to_string(service.limits[unit].subnet));
   }
-  fmt::print("  budgets      requests {}, syns {}, stray {}\n", to_string(service.budgets.requests),
-             to_string(service.budgets.syns), to_string(service.budgets.stray));
+  const auto budget = [&](Flood flood) {
+    return (service.budgets.typed[flood] ? "" : "auto up to ") + to_string(service.budgets.against(flood));
+  };
+  fmt::print("  budgets      requests {}, syns {}, stray {}\n", budget(Flood::requests), budget(Flood::syns),
+             budget(Flood::stray));
 }
 
 void print_services(const Config& config) {

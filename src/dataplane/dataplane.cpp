@@ -137,6 +137,12 @@ unsigned Dataplane::owner_of(ClientId client) const {
   return io_->owners.owner_of(client);
 }
 
+std::vector<engine::WorkerView> Dataplane::worker_views() {
+  std::vector<engine::WorkerView> views(workers());
+  std::ranges::transform(workers_, views.begin(), [](const auto& worker) { return worker->engine().view(); });
+  return views;
+}
+
 const engine::WorkerStats& Dataplane::worker_stats(unsigned worker) const {
   return workers_[worker]->engine().stats();
 }

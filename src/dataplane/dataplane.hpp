@@ -13,6 +13,7 @@
 namespace seawall::engine {
 class InspectorMemory;
 class SharedSplices;
+struct WorkerView;
 enum class Spliced : std::uint8_t;
 }  // namespace seawall::engine
 
@@ -150,6 +151,8 @@ class Dataplane {
   unsigned owner_of(ClientId client) const;
   unsigned workers() const { return static_cast<unsigned>(workers_.size()); }
   unsigned slow_paths() const { return static_cast<unsigned>(slow_paths_.size()); }
+  // For the one Learner.
+  std::vector<engine::WorkerView> worker_views();
   const engine::WorkerStats& worker_stats(unsigned worker) const;
   const engine::CumulativeRateHistogram& client_rates(unsigned worker, ServiceId service, Unit unit) const;
   const slowpath::Stats& slow_path_stats(unsigned slow_path) const;

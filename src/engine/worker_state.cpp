@@ -1,5 +1,7 @@
 #include "engine/worker_state.hpp"
 
+#include "filters/filter_set.hpp"
+
 namespace seawall::engine {
 
 WorkerState::WorkerState(const config::TableSizes& sizes, rules::RuleLimiter& limiter,

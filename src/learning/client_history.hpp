@@ -41,9 +41,11 @@ class ClientHistory {
 
  private:
   struct Hash {
-    KeyedHash keyed{Seed::random()};
+    Hash() : keyed(Seed::random()) {}
 
     std::size_t operator()(const Key& key) const { return keyed(key.client.bits(), key.service); }
+
+    KeyedHash keyed;
   };
 
   void make_room();

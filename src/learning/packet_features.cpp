@@ -130,7 +130,7 @@ Features features_of(const engine::PacketSample& sample) {
   if (is_v4) row.set(identification, load(4, 2));
 
   const std::size_t transport = is_v4 ? 4 * (ip[0] & 0xfU) : 40;
-  const std::size_t end = std::min(ip.size(), sample.length - net::kEthernetSize);
+  const std::size_t end = std::min<std::size_t>(ip.size(), sample.length - net::kEthernetSize);
   for (std::size_t field = source_port; field < kPacketFields.size(); ++field) {
     const Place place = place_of(field, packet);
     if (place.size > 0 && transport + place.offset + place.size <= end)

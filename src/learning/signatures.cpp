@@ -1,5 +1,6 @@
 #include "learning/signatures.hpp"
 
+#include "filters/filter_set.hpp"
 #include "rules/rule_text.hpp"
 
 namespace seawall::learning {

@@ -25,7 +25,8 @@ struct Signature {
   std::uint64_t matches = 0;
   bool is_kept = false;  // By an operator, so that it stays until it is discarded.
 
-  std::string name() const { return "signature-" + std::to_string(id); }
+  // As a rule's, or as no operator's filter can have it.
+  std::string name() const { return (is_for_requests() ? "signature-" : "signature:") + std::to_string(id); }
   bool is_for_requests() const { return flood == Flood::requests; }
   // As the operator would write it: an expression, or a [[rule]].
   std::string text() const;
@@ -47,7 +48,9 @@ class Signatures {
 
   // One that is there already takes on the further services.
   void add(Signature signature, Instant now);
-  // Both take the id of one of all(). False if too many are kept already.
+  // These three take the id of one of all().
+  void renew(std::uint32_t id, Instant now) { with_id(id)->last_needed = now; }
+  // False if too many are kept already.
   bool keep(std::uint32_t id);
   // What it matches is left out of the search for an hour.
   void discard(std::uint32_t id, Instant now);

@@ -119,7 +119,7 @@ TEST(RequestSamples, HoldWhatARuleWouldMatch) {
 // As "client reason method path user-agent ja4".
 std::vector<std::string> take_samples(Scene& scene) {
   std::vector<std::string> taken;
-  auto& sampler = scene.simulator.engine().request_samples();
+  auto& sampler = scene.simulator.engine().view().observations->requests;
   sampler.publish();
   sampler.drain([&](const engine::RequestSample& one) {
     std::string text = one.client.prefix(Scope::client).first().to_string();

@@ -10,6 +10,7 @@ import pytest
 from lab.addresses import ORIGIN_V4
 from lab.client import tls_context, Connection
 from lab.system import wait_until
+from test_edge_api import SPEC, check_against, edge
 
 pytestmark = pytest.mark.waits
 
@@ -129,6 +130,8 @@ def test_a_udp_flood_gets_a_signature_that_can_be_kept_over_a_restart(lab, daemo
         assert "src port 123" in signature["match"]
         assert signature["match"] in daemon.ctl("signature").stdout
         daemon.ctl("signature", "keep", signature["id"])
+        for method, body in (("POST", {"id": signature["id"]}), ("GET", None)):
+            check_against(SPEC["paths"]["/edge/signatures"][method.lower()], edge(daemon, method, "signatures", body), 200)
 
         baseline = budget(daemon, "requests")["baseline"]
         daemon.stop()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from . import (convergence, https, https_flood, https_idle, https_scan, https_transfer, proxies, quotas,
+from . import (convergence, https, https_flood, https_idle, https_scan, https_transfer, learning_scenarios, proxies, quotas,
                scaling, shapes, shield, splice, splice_transfer, syn_cookies, tenants, xdp)
 from .measurement import Contender, Measurement
 
@@ -72,6 +72,7 @@ STUDIES = {
     "shapes": Study(shapes.measure, shapes.summary),
     "shield": Study(shield.measure, shield.summary),
     "tenants": Study(tenants.measure, tenants.summary),
+    "learning": Study(learning_scenarios.measure, learning_scenarios.summary),
     "fleet": Study(lambda _, rounds: convergence.measure(changes=10 * rounds), convergence.summary),
     "splice-transfer": Study(lambda _, rounds: splice_transfer.measure(rounds), splice_transfer.summary),
     "https-flood": Study(lambda *_: https_flood.measure(), https_flood.summary),

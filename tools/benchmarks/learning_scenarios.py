@@ -3,6 +3,7 @@
 import json
 import random
 import statistics
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from lab import BUILD
@@ -14,11 +15,6 @@ CALM_SECONDS = 600
 # Each with its length in seconds.
 ATTACKS = {"udp": 30, "changing": 60, "pulses": 60, "carpet": 30, "bots": 20}
 PEACE = {"rush": 120, "week": 7 * 86400}
-COSTS = {
-    "learning, for packets": (("botnet",), ("botnet", "--no-learning")),
-    "learning, for requests": (("requests",), ("requests", "--no-learning")),
-    "32 filters": (("botnet", "--filters", "32"), ("botnet",)),
-}
 
 
 def play(scenario: str, seed: int, calm_seconds: int, seconds: int) -> Measurement:
@@ -32,13 +28,19 @@ def play(scenario: str, seed: int, calm_seconds: int, seconds: int) -> Measureme
     return figures | {"seed": seed}
 
 
-def _cost(arms: tuple[tuple[str, ...], ...], seconds: float, rounds: int) -> float:
-    """Both run at once on one CPU, so that the machine's noise is the same for both."""
-    def ratio() -> float:
-        with ThreadPoolExecutor(2) as pool:
-            rates = [each["rate"] for each in pool.map(lambda arm: seawall_bench(*arm)(seconds), arms)]
-        return float(rates[0] / rates[1])
-    return 1 - statistics.median(ratio() for _ in range(rounds))
+def _cost_of_learning(benchmark: str, seconds: float) -> float:
+    """With and without it, at once on one CPU, so that the machine's noise is the same for both."""
+    with ThreadPoolExecutor(2) as pool:
+        learning, idle = pool.map(lambda flags: seawall_bench(benchmark, *flags)(seconds), ([], ["--no-learning"]))
+    return float(1 - learning["rate"] / idle["rate"])
+
+
+def costs(seconds: float, rounds: int) -> dict[str, float]:
+    measures: dict[str, Callable[[], float]] = {
+        "learning, for packets": lambda: _cost_of_learning("botnet", seconds),
+        "learning, for requests": lambda: _cost_of_learning("requests", seconds),
+        "32 filters": lambda: seawall_bench("filters")(seconds)["cost"]}
+    return {name: statistics.median(cost() for _ in range(rounds)) for name, cost in measures.items()}
 
 
 def measure(seconds: float, rounds: int) -> Measurement:
@@ -47,7 +49,7 @@ def measure(seconds: float, rounds: int) -> Measurement:
         played = list(pool.map(lambda each: play(each[0], random.getrandbits(32), CALM_SECONDS, each[1]), runs))
     measured: Measurement = {name: [figures for (scenario, _), figures in zip(runs, played) if scenario == name]
                              for name in ATTACKS | PEACE}
-    return measured | {"cost": {name: _cost(arms, 2 * seconds, rounds) for name, arms in COSTS.items()}}
+    return measured | {"cost": costs(seconds, rounds)}
 
 
 def summary(measured: Measurement) -> str:

@@ -39,3 +39,11 @@ inspector_messages = declare_dependency(sources: inspector_code[0],
   include_directories: generated_headers, dependencies: protobuf,
   link_with: static_library('inspector_messages', inspector_code, include_directories: generated_headers,
     dependencies: protobuf, override_options: generated_options))
+
+learning_code = custom_target('learning_messages', input: 'learning.proto',
+  output: ['learning.pb.h', 'learning.pb.cc'],
+  command: [protoc, '--cpp_out', generated_root, meson.current_source_dir() / 'learning.proto'])
+learning_messages = declare_dependency(sources: learning_code[0],
+  include_directories: generated_headers, dependencies: protobuf,
+  link_with: static_library('learning_messages', learning_code, include_directories: generated_headers,
+    dependencies: protobuf, override_options: generated_options))

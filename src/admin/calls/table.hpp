@@ -34,6 +34,9 @@
   CALL(ListFilters, ListFiltersRequest, ListFiltersReply, list_filters, read_own, "GET /edge/filters") \
   CALL(AddFilter, AddFilterRequest, AddFilterReply, add_filter, change_own, "POST /edge/filters") \
   CALL(RemoveFilter, RemoveFilterRequest, RemoveFilterReply, remove_filter, change_own, "DELETE /edge/filters") \
+  CALL(ListSignatures, SignaturesRequest, SignaturesReply, list_signatures, read_own, "GET /edge/signatures") \
+  CALL(KeepSignature, SignatureRequest, SignatureReply, keep_signature, change_own, "POST /edge/signatures") \
+  CALL(DiscardSignature, SignatureRequest, SignatureReply, discard_signature, change_own, "DELETE /edge/signatures") \
   CALL(ListNullRoutes, ListNullRoutesRequest, NullRoutesReply, list_null_routes, read, "") \
   CALL(AddNullRoute, AddNullRouteRequest, NullRoutesReply, add_null_route, admin, "") \
   CALL(RemoveNullRoutes, RemoveNullRoutesRequest, NullRoutesReply, remove_null_routes, admin, "") \

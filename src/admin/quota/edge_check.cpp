@@ -135,6 +135,9 @@ rules::Decision EdgeCheck::decide(const Subrequest& asked, const rules::Snapshot
                          .challenge_all = dataplane_.is_challenging(*asked.service, policy),
                          .ask_fleet = ask_fleet_ ? &ask_fleet_ : nullptr,
                          .ja4 = asked.ja4.text()};
+  // Checks spend no budget, so a regular's are not held to one either.
+  request.is_regular = asked.from.is_known && policy.regulars != nullptr &&
+                       policy.regulars->allowance_of(asked.from.client, asked.service->id) > 0;
   request.ban = exclusion_of(asked.from, *asked.service, policy, store_, now);
   std::unique_lock lock{mutex_};
   while (!held_until_.empty() && held_until_.top() <= now) held_until_.pop();

@@ -43,7 +43,7 @@ v1::ListReply one_list(const Call& call, v1::ListRequest& request) {
 
 HttpResponse edge_check(const Call& call, const HttpRequest& request) {
   if (call.node.bypass_controller.is_bypassed()) return {.status = 204};
-  return call.node.quotas.edge.check(request, call.node.store.state()->snapshot, call.now);
+  return call.node.quotas.edge.check(request, *call.node.dataplane.policy(), call.now);
 }
 
 HttpResponse edge_answer(const Call& call, const HttpRequest& request) {

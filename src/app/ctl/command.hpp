@@ -95,6 +95,7 @@ std::vector<Command> mode_commands();
 std::vector<Command> block_commands();
 std::vector<Command> challenge_commands();
 std::vector<Command> filter_commands();
+std::vector<Command> signature_commands();
 std::vector<Command> explain_commands();
 std::vector<Command> capture_commands();
 std::vector<Command> null_route_commands();

@@ -188,6 +188,36 @@ std::string status_summary(const v1::StatusReply& reply) {
               grouped(reply.allowlist()), grouped(reply.bans()));
 }
 
+// Those in a defence come first.
+Table budget_table(const v1::StatusReply& reply) {
+  Table table{{"SERVICE", "BUDGET", ">NOW", ">BASELINE", ">THRESHOLD", ">CEILING", "DEFENCE"}};
+  for (const bool defending : {true, false}) {
+    for (const v1::Service& service : reply.services()) {
+      for (const v1::Budget& one : service.budgets()) {
+        if (one.defending() != defending) continue;
+        table.add({service.name(), one.flood(), per_second(one.rate()), per_second(one.baseline()),
+                   one.automatic() ? per_second(one.threshold()) : "-",
+                   one.has_allowance() ? per_second(one.allowance()) : one.ceiling(), defending ? one.cause() : "off"});
+      }
+    }
+  }
+  return table;
+}
+
+Table strain_table(const v1::StatusReply& reply) {
+  Table table{{"ORIGIN OF", "SYMPTOM", ">NOW", ">USUALLY", "STRAIN"}};
+  for (const bool strained : {true, false}) {
+    for (const v1::Service& service : reply.services()) {
+      for (const v1::Strain& one : service.strain()) {
+        if (one.strained() != strained || (!one.has_share() && !one.has_usual_share())) continue;
+        table.add({service.name(), one.symptom(), one.has_share() ? percent(one.share()) : "-",
+                   one.has_usual_share() ? percent(one.usual_share()) : "-", strained ? "YES" : "no"});
+      }
+    }
+  }
+  return table;
+}
+
 Exit status(const Invocation& invocation) {
   const auto reply = invocation.client.call(&Admin::Status, invocation.request<v1::StatusRequest>());
   const auto rows = [&](const Table& table) {
@@ -195,7 +225,7 @@ Exit status(const Invocation& invocation) {
                             "--all shows all, and --service one");
   };
   show(invocation, reply,
-       sections({status_summary(reply), rows(settings_table(reply)), rows(fault_table(reply)),
+       sections({status_summary(reply), rows(settings_table(reply)), rows(fault_table(reply)), rows(budget_table(reply)), rows(strain_table(reply)),
                  rows(certificate_table(reply.inspector())), port_table(reply.ports())}));
   return reply.healthy() ? Exit::ok : Exit::failed;
 }

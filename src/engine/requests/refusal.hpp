@@ -24,7 +24,7 @@ struct Refusal {
   }
   static Refusal over_budget(const PacketContext& context, Flood flood, std::uint32_t second) {
     Refusal refusal =
-        too_many(Reason::over_budget, context.service->budgets.against(flood).seconds_left(second));
+        too_many(Reason::over_budget, context.ceiling(flood).seconds_left(second));
     refusal.keeps_connection = true;
     return refusal;
   }

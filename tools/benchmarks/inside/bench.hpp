@@ -27,6 +27,7 @@ struct Options {
   std::uint32_t services = 1'000;
   unsigned workers = 1;
   bool hand_over = false;  // The card delivers sources to any queue, not to their owners'.
+  bool learns = true;
   Traffic traffic;
 };
 

@@ -67,6 +67,7 @@ KeepAliveClients::KeepAliveClients(Rig& rig, std::uint32_t first_source, std::ui
 Figures requests(Options options) {
   if (options.sources == 0) options.sources = 100'000;
   Rig rig{config_for_requests(options)};
+  if (!options.learns) rig.stop_learning();
   KeepAliveClients clients{rig, 0, options.sources, options.traffic, Clock::now()};
   const double rate = rate_of_requests(rig, clients, options);
   Picker picker{options.sources};

@@ -38,7 +38,7 @@ constexpr auto kBenchmarks = std::to_array<Benchmark>({{"botnet", botnet},
 
 constexpr const char* kUsage =
     "usage: seawall-bench NAME [--seconds S] [--sources N] [--prefixes N] [--rules N] "
-    "[--services N] [--ipv4 | --ipv6] [--workers N] [--hand-over]";
+    "[--services N] [--ipv4 | --ipv6] [--workers N] [--hand-over] [--no-learning]";
 
 Options read_options(std::span<char*> arguments) {
   Options options;
@@ -60,6 +60,8 @@ Options read_options(std::span<char*> arguments) {
       options.services = static_cast<std::uint32_t>(std::clamp<double>(value(), 1, kMaxServices - 1));
     } else if (flag == "--workers") {
       options.workers = static_cast<unsigned>(std::clamp<double>(value(), 1, config::kMaxWorkers));
+    } else if (flag == "--no-learning") {
+      options.learns = false;
     } else if (flag == "--hand-over") {
       options.hand_over = true;
     } else if (flag == "--ipv4" || flag == "--ipv6") {

@@ -26,6 +26,7 @@ void check_shapes(const Options& options, Rig& rig, const FrameTemplate& frames,
 
 Figures flood(const Options& options, Rig& rig, FloodKind kind, Reason expected) {
   const FrameTemplate frames{options.traffic, kind};
+  if (!options.learns) rig.stop_learning();
   check_shapes(options, rig, frames, kind);
   Picker sources{options.sources};
   const auto fill = [&](std::size_t, rte_mbuf* mbuf) { frames.stamp(mbuf, sources.next()); };

@@ -38,6 +38,15 @@ Rig::Rig(config::Config config) {
   if (pool_ == nullptr) throw Error("cannot make the packet buffers");
   dataplane_ = std::make_unique<dataplane::Dataplane>(
       *eal_, config, std::make_shared<rules::Snapshot>(rules::make_snapshot(config)));
+  learner_ = std::make_unique<learning::Learner>(dataplane_->worker_views());
+}
+
+void Rig::learn(Instant now) {
+  const std::shared_ptr<const rules::Snapshot> policy = dataplane_->policy();
+  if (!learner_->review(*policy, now)) return;
+  auto next = std::make_shared<rules::Snapshot>(*policy);
+  learner_->apply_to(*next);
+  dataplane_->publish(std::move(next));
 }
 
 Mbufs Rig::allocate(std::size_t count) {

@@ -12,6 +12,7 @@
 #include "dataplane/eal.hpp"
 #include "dataplane/port.hpp"
 #include "engine/burst_io.hpp"
+#include "learning/learner.hpp"
 
 namespace seawall::bench {
 
@@ -51,7 +52,13 @@ class Rig {
     enqueue(heading, mbufs);
   }
 
-  void poll(Instant now) { dataplane_->poll_once(now); }
+  // The management core's learning runs here too, and is charged to the worker.
+  void poll(Instant now) {
+    dataplane_->poll_once(now);
+    if (is_due(next_learning_, learning::Learner::kPeriod, now)) learn(now);
+  }
+  // With no reader the samples' rings stay full, so the worker takes no more and times no answers.
+  void stop_learning() { next_learning_ = kNever; }
 
   // Frees what was sent that way, after showing it to `look`. Returns how many frames there were.
   template <typename Look>
@@ -96,6 +103,7 @@ class Rig {
   };
 
   static Wire make_wire(const char* name, unsigned workers);
+  void learn(Instant now);
   Mbufs allocate(std::size_t count);
   void enqueue(net::Toward heading, Mbufs mbufs) const;
   Mbufs dequeue(net::Toward heading, bool& more);
@@ -105,6 +113,8 @@ class Rig {
   Wire inside_;
   rte_mempool* pool_ = nullptr;
   std::unique_ptr<dataplane::Dataplane> dataplane_;
+  std::unique_ptr<learning::Learner> learner_;
+  Instant next_learning_;
   std::array<rte_mbuf*, kBurst> mbufs_{};
 };
 

@@ -18,7 +18,7 @@ bool is_hostile(Address address) {
 
 Address hostile_address(std::uint32_t number, bool is_v4) {
   const std::uint32_t spread = number * 0x9e37'79b1;
-  return is_v4 ? Address::v4(0x6440'0000 | (spread & 0x3f'ffff)) : Address{0x2001'0db8'8000'0000 | spread, 1};
+  return is_v4 ? Address::v4(0x6440'0000 | (spread & 0x3f'ffff)) : Address{0x2001'0db8'8000'0000U | spread, 1};
 }
 
 Origin::Origin(Network& network, double requests_per_second) : network_(network), capacity_(requests_per_second) {

@@ -45,7 +45,7 @@ net::Flow Users::new_flow() {
   Dice& dice = network_.dice;
   const Address site = sites_[dice.bits() % (1 + dice.bits() % sites_.size())];
   const Address own = site.is_v4() ? Address::v4(0x0a00'0000 | dice.bits() >> 8)
-                                   : Address{0x2001'0db8'0000'0000 | dice.bits() >> 1, dice.bits()};
+                                   : Address{0x2001'0db8'0000'0000U | dice.bits() >> 1, dice.bits()};
   return {own, site, static_cast<std::uint16_t>(dice.between(1024, 65'535)), 443};
 }
 
