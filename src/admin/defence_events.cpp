@@ -47,13 +47,13 @@ std::string cause_of(const engine::DefenceEvent& defence, const state::State& st
   });
 }
 
-state::EventRecord to_event(const engine::DefenceEvent& defence, const std::string& cause, const state::State& state) {
+state::EventRecord to_event(const engine::DefenceEvent& defence, const std::string& cause,
+                            const state::State& state) {
   const std::string flood{name_of(defence.flood)};
   const auto lasted = std::chrono::round<std::chrono::seconds>(defence.time - defence.began);
-  const std::string comment =
-      defence.on
-          ? fmt::format("{} at {}/s, {}", flood, defence.peak, cause)
-          : fmt::format("{} peaked at {}/s; defended for {}", flood, defence.peak, format_duration(lasted));
+  const std::string comment = defence.on ? fmt::format("{} at {}/s, {}", flood, defence.peak, cause)
+                                         : fmt::format("{} peaked at {}/s; defended for {}", flood,
+                                                       defence.peak, format_duration(lasted));
   state::EventRecord entry =
       state::make_event(defence.on ? "defence_on" : "defence_off", "seawall", comment, defence.time);
   v1::Event& event = *entry.event;
@@ -107,7 +107,8 @@ void announce_defences(Node& node, Webhook& webhook, Instant now) {
   }
   const auto take = [](learning::Learner& learner) { return learner.signatures().take_events(); };
   for (const auto& [signature, is_made] : node.learning.with(take))
-    node.store.announce(signature_event(is_made ? "signature_on" : "signature_off", signature, "seawall", "", now), now);
+    node.store.announce(
+        signature_event(is_made ? "signature_on" : "signature_off", signature, "seawall", "", now), now);
 }
 
 }  // namespace seawall::admin

@@ -23,8 +23,8 @@ bgp::PortReading read_outside_port(const Node& node, const config::Config& confi
 }
 
 // The packet signatures that a flood needs now. One that is announced matches nothing here, so it is renewed.
-std::vector<config::Filter> needed_signatures(learning::Signatures& signatures, const bgp::FilterRoutes& routes,
-                                              Instant now) {
+std::vector<config::Filter> needed_signatures(learning::Signatures& signatures,
+                                              const bgp::FilterRoutes& routes, Instant now) {
   std::vector<config::Filter> needed;
   for (const learning::Signature& signature : signatures.all()) {
     if (signature.is_for_requests()) continue;
@@ -40,8 +40,8 @@ void follow_port_load(Node& node, Instant now) {
   const std::shared_ptr<const config::Config> config = node.store.state()->config;
   if (!config->bgp->announce_filters) return;
   bgp::FilterRoutes& routes = node.null_routes->filter_routes();
-  routes.set_signatures(
-      node.learning.with([&](learning::Learner& learner) { return needed_signatures(learner.signatures(), routes, now); }));
+  routes.set_signatures(node.learning.with(
+      [&](learning::Learner& learner) { return needed_signatures(learner.signatures(), routes, now); }));
   routes.measure(read_outside_port(node, *config), now);
   for (const auto& [filter, is_announced] : routes.take_changes()) {
     state::EventRecord entry =

@@ -264,8 +264,10 @@ void add_services(Scrape& scrape) {
 
 void add_learnt(Scrape& scrape) {
   const auto baseline = scrape.family("service_baseline", "The peak per second of seven days' calm time.");
-  const auto strained = scrape.family("origin_strained", "1 while the origin shows a symptom far more than usual.");
-  const auto regulars = scrape.family("service_regulars", "Clients that are spared the challenge of a defence.");
+  const auto strained =
+      scrape.family("origin_strained", "1 while the origin shows a symptom far more than usual.");
+  const auto regulars =
+      scrape.family("service_regulars", "Clients that are spared the challenge of a defence.");
   const auto signatures = scrape.family("signatures", "Signatures in force.");
   scrape.node.learning.with([&](learning::Learner& learner) {
     for (const config::Service& service : scrape.state.config->services) {
@@ -445,9 +447,10 @@ void add_null_routes_and_fleet(Scrape& scrape) {
 std::string render_metrics(Node& node) {
   const std::shared_ptr<const state::State> state = node.store.state();
   Scrape scrape{node, *state};
-  for (const auto add : {add_node, add_traffic, add_services, add_workers_and_slow_paths, add_inspector,
-                         add_inspected_traffic, add_inspector_threads, add_lcores, add_ports,
-                         add_counters_and_boxes, add_rules, add_filters, add_learnt, add_null_routes_and_fleet})
+  for (const auto add :
+       {add_node, add_traffic, add_services, add_workers_and_slow_paths, add_inspector, add_inspected_traffic,
+        add_inspector_threads, add_lcores, add_ports, add_counters_and_boxes, add_rules, add_filters,
+        add_learnt, add_null_routes_and_fleet})
     add(scrape);
   return prometheus::TextSerializer{}.Serialize(
       {std::make_move_iterator(scrape.families.begin()), std::make_move_iterator(scrape.families.end())});

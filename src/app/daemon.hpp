@@ -56,8 +56,8 @@ class Daemon {
   Instant next_flush_;
   bool state_dir_is_missing_ = false;
   state::Reloader reloader_;
-  admin::Node node_{reloader_, dataplane_,         store_,     events_,
-                    monitor_,  bypass_controller_, inspector_, quotas_, ranking_, learning_};
+  admin::Node node_{reloader_,          dataplane_, store_,  events_,  monitor_,
+                    bypass_controller_, inspector_, quotas_, ranking_, learning_};
   admin::Webhook webhook_{config_->admin.webhook};
   std::optional<bgp::NullRoutes> null_routes_;
   std::optional<fleet::Fleet> fleet_;

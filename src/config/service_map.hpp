@@ -23,7 +23,9 @@ struct Destination {
       nullptr;  // Set if several services declare the port. `service` is their listener.
 
   // For a TCP port: whether the config says that the origin serves it.
-  bool listens_on(std::uint16_t port) const { return role != PortRole::other || has_port(service->tcp_ports, port); }
+  bool listens_on(std::uint16_t port) const {
+    return role != PortRole::other || has_port(service->tcp_ports, port);
+  }
 
   friend auto operator<=>(const Destination&, const Destination&) = default;
 };

@@ -101,7 +101,8 @@ bool WorkerState::is_regular(const HashedClient& who, ServiceId service) {
 }
 
 bool WorkerState::count_signature_match(const PacketContext& context) {
-  return poll.policy->packet_signatures->decide(context.packet, context.service->id, poll.now, worker) != nullptr;
+  return poll.policy->packet_signatures->decide(context.packet, context.service->id, poll.now, worker) !=
+         nullptr;
 }
 
 bool WorkerState::is_suspect(const PacketContext& context) {

@@ -81,17 +81,20 @@ void AutoBudget::adjust_allowance(const Counts& step, const Situation& situation
                                   Instant now) {
   const bool is_active = situation.is_defending || alarm_ != Alarm::none;
   const bool begins = !std::exchange(was_active_, is_active);
-  const double bearable = is_carpeted_ ? std::max(kWellAbove * baseline_.peak(), kLeastInCarpet) : threshold();
+  const double bearable =
+      is_carpeted_ ? std::max(kWellAbove * baseline_.peak(), kLeastInCarpet) : threshold();
   if (situation.is_typed) {
     allowance_ = 0;
   } else if (!is_active) {
-    // An attack often changes its kind. Real users hardly notice these two defences, so they wait for no strain.
+    // An attack often changes its kind. Real users hardly notice these two defences, so they wait for no
+    // strain.
     allowance_ = situation.was_attacked && flood_ != Flood::requests && knows_calm() ? threshold() : 0;
   } else if (is_strained) {
     allowance_ = bearable;
   } else if (begins) {
     // Connections that complete are real, and with no strain there is no reason to hold them back.
-    const bool is_cut = flood_ == Flood::stray ? knows_calm() : flood_ == Flood::requests && alarm_ != Alarm::none;
+    const bool is_cut =
+        flood_ == Flood::stray ? knows_calm() : flood_ == Flood::requests && alarm_ != Alarm::none;
     allowance_ = is_cut ? bearable : 0;
   } else if (step.by_ceiling > 0 && now - last_strained_ > kPauseAfterStrain * (1 << relapses_)) {
     allowance_ *= std::pow(kGrowthEachSecond, std::min(step.seconds, 1.0));

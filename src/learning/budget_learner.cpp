@@ -12,7 +12,8 @@ constexpr std::size_t kBusiest = 3;
 constexpr Duration kAttackRemembered = std::chrono::minutes{1};
 
 bool tells_of(Symptom symptom, Flood flood) {
-  return flood == flood_shown_by(symptom) || (flood == Flood::requests && symptom == Symptom::unanswered_handshakes);
+  return flood == flood_shown_by(symptom) ||
+         (flood == Flood::requests && symptom == Symptom::unanswered_handshakes);
 }
 
 // A count that workers add to and subtract from may be below zero.
@@ -32,12 +33,14 @@ Counts read_worker(const engine::WorkerView& worker, ServiceId service, Flood fl
     return signed_value(stats.packets[reason]) + signed_value(stats.inspected[reason]);
   };
   Counts counts{.offered = static_cast<double>((*worker.budgets)[service][flood].count())};
-  counts.by_signature = refused(flood == Flood::requests ? Reason::request_signature : Reason::packet_signature);
+  counts.by_signature =
+      refused(flood == Flood::requests ? Reason::request_signature : Reason::packet_signature);
   counts.by_ceiling = refused(flood == Flood::stray ? Reason::stray_flood : Reason::over_budget);
   counts.held_back = counts.by_ceiling;
   if (flood == Flood::syns) {
     counts.held_back += counts.offered - signed_value(origin.clients_connected);
-    counts.by_signature = 0;  // Those SYNs are not told apart from stray packets, and a cookie stops them too.
+    counts.by_signature =
+        0;  // Those SYNs are not told apart from stray packets, and a cookie stops them too.
   }
   if (flood == Flood::requests) counts.held_back += refused(Reason::challenged) + refused(Reason::unverified);
   counts.held_back += counts.by_signature;
@@ -106,7 +109,8 @@ void BudgetLearner::review(const config::ServiceMap& services, Flood flood, doub
       engine::LearntBudget& learnt = (*worker.budgets)[service.id].learnt[flood];
       // Only a change is written, since the worker has the line in its cache.
       const auto update = [](StatCounter& counter, auto value) {
-        if (counter.value() != static_cast<std::uint64_t>(value)) counter.set(static_cast<std::uint64_t>(value));
+        if (counter.value() != static_cast<std::uint64_t>(value))
+          counter.set(static_cast<std::uint64_t>(value));
       };
       update(learnt.per_second, budget.allowance());
       update(learnt.has_risen, budget.has_risen() || is_carpet);
@@ -135,8 +139,8 @@ bool BudgetLearner::review_sum(const config::ServiceMap& services, Flood flood, 
   AutoBudget& sum = of(kNoService)[flood];
   sum.review(step, {.ceiling = ceiling, .is_defending = now - last_carpet_[flood] < defaults.calm}, now);
   // The ceiling is one service's, so a large node may well be above it in calm time.
-  const bool is_carpet = sum.knows_calm() &&
-                         (sum.alarm() != engine::Alarm::none || (sum.has_risen() && sum.rate() > ceiling));
+  const bool is_carpet =
+      sum.knows_calm() && (sum.alarm() != engine::Alarm::none || (sum.has_risen() && sum.rate() > ceiling));
   if (is_carpet) last_carpet_[flood] = now;
   return is_carpet;
 }

@@ -13,10 +13,13 @@ namespace seawall::learning {
 class BudgetLearner {
  public:
   struct Budgets : PerFlood<AutoBudget> {
-    Budgets() : PerFlood<AutoBudget>{{AutoBudget{Flood::requests}, AutoBudget{Flood::syns}, AutoBudget{Flood::stray}}} {}
+    Budgets()
+        : PerFlood<AutoBudget>{
+              {AutoBudget{Flood::requests}, AutoBudget{Flood::syns}, AutoBudget{Flood::stray}}} {}
   };
 
-  explicit BudgetLearner(std::span<const engine::WorkerView> workers) : workers_(workers.begin(), workers.end()) {}
+  explicit BudgetLearner(std::span<const engine::WorkerView> workers)
+      : workers_(workers.begin(), workers.end()) {}
 
   // Call it often: it acts every 100 ms.
   void review(const config::ServiceMap& services, Instant now);
@@ -29,7 +32,8 @@ class BudgetLearner {
   }
   // Whether the service's traffic may have a flood in it.
   bool is_disturbed(ServiceId service, Flood flood) const {
-    return is_defending(service, flood) || (*workers_[0].budgets)[service].learnt[flood].has_risen.value() != 0;
+    return is_defending(service, flood) ||
+           (*workers_[0].budgets)[service].learnt[flood].has_risen.value() != 0;
   }
 
  private:

@@ -13,7 +13,8 @@ namespace seawall::learning {
 // The three classes of packets, in their order, and requests. The numbers are stored.
 enum class SampleKind : std::uint8_t { syn, stray, known, request };
 
-inline constexpr std::array kSampleKinds{SampleKind::syn, SampleKind::stray, SampleKind::known, SampleKind::request};
+inline constexpr std::array kSampleKinds{SampleKind::syn, SampleKind::stray, SampleKind::known,
+                                         SampleKind::request};
 
 // A random choice of each service's calm traffic, in which the last hours weigh most.
 class CalmSamples {

@@ -37,7 +37,8 @@ bool Learner::review(const rules::Snapshot& policy, Instant now) {
   for (const engine::WorkerView& worker : workers_) {
     for (const PacketClass kind : {PacketClass::syn, PacketClass::stray, PacketClass::known}) {
       worker.observations->packets[kind].drain([&](const engine::PacketSample& sample) {
-        if (const config::Service* service = services.with_id(sample.service)) take(sample, kind, *service, now);
+        if (const config::Service* service = services.with_id(sample.service))
+          take(sample, kind, *service, now);
       });
     }
     worker.observations->requests.drain([&](const engine::RequestSample& sample) {
@@ -58,7 +59,8 @@ void Learner::apply_to(rules::Snapshot& snapshot) const {
 void Learner::take(const engine::PacketSample& sample, PacketClass kind, const config::Service& service,
                    Instant now) {
   if (!is_disturbed(service.id, now) && is_unobjected(sample.reason))
-    pending_.push_back({now, service.id, static_cast<SampleKind>(kind), sample.weight, {}, features_of(sample)});
+    pending_.push_back(
+        {now, service.id, static_cast<SampleKind>(kind), sample.weight, {}, features_of(sample)});
   const Flood flood = kind == PacketClass::syn ? Flood::syns : Flood::stray;
   if (kind != PacketClass::known && budgets_.is_disturbed(service.id, flood) && may_be_flood(sample.reason))
     makers_[flood].add(service, sample.weight, features_of(sample), nullptr, now);
@@ -67,7 +69,8 @@ void Learner::take(const engine::PacketSample& sample, PacketClass kind, const c
 void Learner::take(const engine::RequestSample& sample, const config::Service& service, Instant now) {
   if (request_observer_) request_observer_(sample, now);
   if (!is_disturbed(service.id, now) && is_unobjected(sample.reason))
-    pending_.push_back({now, service.id, SampleKind::request, sample.weight, sample.client, features_of(sample)});
+    pending_.push_back(
+        {now, service.id, SampleKind::request, sample.weight, sample.client, features_of(sample)});
   if (budgets_.is_disturbed(service.id, Flood::requests) && may_be_flood(sample.reason))
     makers_[Flood::requests].add(service, sample.weight, features_of(sample), &sample, now);
 }
@@ -77,7 +80,8 @@ void Learner::settle_pending(Instant now) {
     const Pending& sample = pending_.front();
     if (is_disturbed(sample.service, now) || last_disturbed_[sample.service] >= sample.time) continue;
     calm_.add(sample.service, sample.kind, sample.row);
-    if (sample.kind == SampleKind::request) clients_.add({sample.client, sample.service}, sample.weight, sample.time);
+    if (sample.kind == SampleKind::request)
+      clients_.add({sample.client, sample.service}, sample.weight, sample.time);
   }
 }
 

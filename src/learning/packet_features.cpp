@@ -26,20 +26,20 @@ enum PacketField : std::uint8_t {
 };
 
 constexpr std::array<FieldInfo, first_word + 5> kPacketFields{{
-    {1},          // kind
-    {1, 0xffff},  // source_port
-    {1, 0xffff},  // destination_port
-    {1, 0xffff},  // length
-    {2, 0xff},    // ttl
-    {2},          // identification
-    {1},          // flags
-    {1.4},        // sequence
+    {1},            // kind
+    {1, 0xffff},    // source_port
+    {1, 0xffff},    // destination_port
+    {1, 0xffff},    // length
+    {2, 0xff},      // ttl
+    {2},            // identification
+    {1},            // flags
+    {1.4},          // sequence
     {1.3, 0xffff},  // window
-    {1.3},  // data_offset
-    {1.3},  // first_options
-    {1.3},  // second_options
-    {1.3, 0xff},  // first_byte
-    {1.2},  // first_word
+    {1.3},          // data_offset
+    {1.3},          // first_options
+    {1.3},          // second_options
+    {1.3, 0xff},    // first_byte
+    {1.2},          // first_word
     {1.25},
     {1.25},
     {1.25},
@@ -59,7 +59,10 @@ struct PacketKind {
   bool is(int other) const { return protocol == other && !is_later_fragment; }
   bool is_icmp() const { return is(is_v4 ? int{IPPROTO_ICMP} : int{IPPROTO_ICMPV6}); }
   const char* name() const {
-    return protocol == IPPROTO_TCP ? "tcp" : protocol == IPPROTO_UDP ? "udp" : is_icmp() && is_v4 ? "icmp" : "";
+    return protocol == IPPROTO_TCP   ? "tcp"
+           : protocol == IPPROTO_UDP ? "udp"
+           : is_icmp() && is_v4      ? "icmp"
+                                     : "";
   }
 };
 

@@ -8,8 +8,8 @@
 
 namespace seawall::learning {
 
-// The fields are read as a pcap-filter expression reads them, so that expression_of() matches the same packets
-// as its terms. Their numbers are stored.
+// The fields are read as a pcap-filter expression reads them, so that expression_of() matches the same
+// packets as its terms. Their numbers are stored.
 Features features_of(const engine::PacketSample& sample);
 std::span<const FieldInfo> packet_fields();
 

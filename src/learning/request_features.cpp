@@ -7,11 +7,12 @@ namespace seawall::learning {
 namespace {
 
 // By field, after the kind.
-constexpr std::array kPatternTexts{&RequestPattern::ja4,         &RequestPattern::method,
-                                   &RequestPattern::path,        &RequestPattern::path_prefix,
-                                   &RequestPattern::user_agent,  &RequestPattern::header_order};
+constexpr std::array kPatternTexts{&RequestPattern::ja4,        &RequestPattern::method,
+                                   &RequestPattern::path,       &RequestPattern::path_prefix,
+                                   &RequestPattern::user_agent, &RequestPattern::header_order};
 // A path says least about who is asking.
-constexpr std::array<FieldInfo, 1 + kPatternTexts.size()> kRequestFields{{{1}, {1}, {1.3}, {1.5}, {1.6}, {1.2}, {1.1}}};
+constexpr std::array<FieldInfo, 1 + kPatternTexts.size()> kRequestFields{
+    {{1}, {1}, {1.3}, {1.5}, {1.6}, {1.2}, {1.1}}};
 
 // Up to the slash after the first segment, if there is one.
 std::string_view first_directory(std::string_view path) {
@@ -22,13 +23,15 @@ std::string_view first_directory(std::string_view path) {
 // In the order of kPatternTexts. A text that was cut off cannot be matched exactly, and is left empty.
 std::array<std::string_view, kPatternTexts.size()> texts_of(const engine::RequestSample& sample) {
   const auto whole = [](const auto& text) { return text.is_cut() ? std::string_view{} : text.view(); };
-  return {whole(sample.ja4),        whole(sample.method),      whole(sample.path), first_directory(sample.path.view()),
+  return {whole(sample.ja4),        whole(sample.method),
+          whole(sample.path),       first_directory(sample.path.view()),
           whole(sample.user_agent), whole(sample.header_order)};
 }
 
 }  // namespace
 
-config::Rule RequestPattern::as_rule(const std::string& name, const std::vector<std::string>& services) const {
+config::Rule RequestPattern::as_rule(const std::string& name,
+                                     const std::vector<std::string>& services) const {
   config::Rule rule{.name = name,
                     .services = services,
                     .path_prefix = path_prefix,
@@ -37,7 +40,8 @@ config::Rule RequestPattern::as_rule(const std::string& name, const std::vector<
   if (!ja4.empty()) rule.ja4 = {ja4};
   if (!method.empty()) rule.methods = {method};
   if (!user_agent.empty()) rule.headers = {{"user-agent", rules::pattern_for(user_agent, true)}};
-  for (std::string_view names = header_order; !names.empty();) rule.header_order.emplace_back(take_item(names, ','));
+  for (std::string_view names = header_order; !names.empty();)
+    rule.header_order.emplace_back(take_item(names, ','));
   return rule;
 }
 

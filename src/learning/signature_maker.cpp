@@ -13,7 +13,7 @@ constexpr std::size_t kLeastSamples = 128;
 constexpr std::size_t kMostSamples = 512;
 constexpr Duration kOldestSample = 2s;
 constexpr std::size_t kMostCalmRows = 16'384;  // For one search.
-constexpr double kLeastExcess = 50;  // Per second.
+constexpr double kLeastExcess = 50;            // Per second.
 constexpr Duration kAfterFailedSearch = 100ms;
 
 }  // namespace
@@ -49,7 +49,8 @@ void SignatureMaker::review(const config::ServiceMap& services, Instant now) {
   if (rate < 2 * calm_peak_of(flooded) + kLeastExcess) return;
 
   const std::optional<Finding> found = search(samples, flooded);
-  std::vector<std::string> scope = found ? scope_of(found->terms, samples, flooded) : std::vector<std::string>{};
+  std::vector<std::string> scope =
+      found ? scope_of(found->terms, samples, flooded) : std::vector<std::string>{};
   if (scope.empty()) {
     next_search_ = now + kAfterFailedSearch;
     return;
@@ -73,9 +74,8 @@ bool SignatureMaker::may_get_signature(const config::Service& service, Instant n
   const BudgetLearner::Budgets* own = budgets_.find(service.id);
   if (own == nullptr || !budgets_.is_defending(service.id, flood_)) return false;
   const AutoBudget& budget = (*own)[flood_];
-  return budget.knows_calm() &&
-         (flood_ != Flood::requests || budget.is_carpeted() || now - budget.last_strained() < 10s ||
-          budget.has_passed_ceiling());
+  return budget.knows_calm() && (flood_ != Flood::requests || budget.is_carpeted() ||
+                                 now - budget.last_strained() < 10s || budget.has_passed_ceiling());
 }
 
 // The services of a carpet do not have their peaks at the same time.
@@ -123,7 +123,8 @@ std::optional<Finding> SignatureMaker::search(std::span<const Sample* const> sam
 }
 
 // The services that the flood was seen at, or all of a carpet's, but for those whose own calm traffic fits.
-std::vector<std::string> SignatureMaker::scope_of(const Conjunction& terms, std::span<const Sample* const> samples,
+std::vector<std::string> SignatureMaker::scope_of(const Conjunction& terms,
+                                                  std::span<const Sample* const> samples,
                                                   std::span<const config::Service* const> services) const {
   const auto is_carpeted = [&](ServiceId id) { return (*budgets_.find(id))[flood_].is_carpeted(); };
   std::set<ServiceId> seen_at;

@@ -49,8 +49,8 @@ struct Tally {
 };
 using Histogram = std::map<std::uint32_t, Tally>;
 
-// The range in which the flood's share most exceeds twice the calm one (Kadane's algorithm). A sample misses the
-// flood's extremes, so it is widened a little where no calm value is in the way.
+// The range in which the flood's share most exceeds twice the calm one (Kadane's algorithm). A sample misses
+// the flood's extremes, so it is widened a little where no calm value is in the way.
 Term densest_range(std::size_t field, std::uint32_t largest, const Histogram& values, Tally totals) {
   auto best_first = values.begin();
   auto best_last = best_first;
@@ -77,7 +77,8 @@ class Search {
     std::ranges::copy_if(input.flood, std::back_inserter(flood_), is_of_kind);
     std::ranges::copy_if(input.calm, std::back_inserter(calm_), is_of_kind);
     for (std::size_t field = 1; field < input.fields.size(); ++field) add_candidates(field);
-    std::ranges::stable_sort(candidates_, std::greater{}, [](const Candidate& one) { return one.flood.size(); });
+    std::ranges::stable_sort(candidates_, std::greater{},
+                             [](const Candidate& one) { return one.flood.size(); });
     levels_.assign(kMostTerms + 1, Candidate{kind, 0, {flood_, kind}, {calm_, kind}});
   }
 
@@ -91,7 +92,8 @@ class Search {
     if (terms.size() == 1) return std::nullopt;
     std::ranges::sort(terms);
     const auto calm = std::ranges::count_if(calm_, [&](const Features* row) { return matches(terms, *row); });
-    return Finding{terms, share_of(best_->flood), static_cast<double>(calm) / static_cast<double>(input_.calm.size())};
+    return Finding{terms, share_of(best_->flood),
+                   static_cast<double>(calm) / static_cast<double>(input_.calm.size())};
   }
 
  private:
@@ -119,10 +121,12 @@ class Search {
     }
     const auto add = [&](Term term, double cost) {
       RowSet flood{flood_, term};
-      if (share_of(flood.size()) >= kLeastShare) candidates_.push_back({term, cost, std::move(flood), {calm_, term}});
+      if (share_of(flood.size()) >= kLeastShare)
+        candidates_.push_back({term, cost, std::move(flood), {calm_, term}});
     };
     for (const auto& [value, tally] : values) {
-      if (share_of(static_cast<std::size_t>(tally.flood)) >= kLeastShare) add({field, value, value}, info.cost);
+      if (share_of(static_cast<std::size_t>(tally.flood)) >= kLeastShare)
+        add({field, value, value}, info.cost);
     }
     if (info.largest == 0 || values.size() < 2) return;
     for (const Features* row : calm_) {
@@ -143,7 +147,8 @@ class Search {
   }
 
   // Tries each conjunction that adds candidates from `first` on to chosen_, which matches so many rows.
-  void extend(std::size_t first, std::size_t flood, std::size_t calm, double cost) {  // NOLINT(misc-no-recursion)
+  void extend(std::size_t first, std::size_t flood, std::size_t calm,
+              double cost) {  // NOLINT(misc-no-recursion)
     if (calm <= tolerated_among(input_.calm.size())) {
       if (!is_better(flood, cost)) return;
       best_ = {chosen_, flood, cost};
@@ -179,9 +184,12 @@ class Search {
     }
     std::vector<const Candidate*> shared;
     for (const Candidate& candidate : candidates_) {
-      const auto loses = [&](const Features* row) { return matches(terms, *row) && !candidate.term.matches(*row); };
+      const auto loses = [&](const Features* row) {
+        return matches(terms, *row) && !candidate.term.matches(*row);
+      };
       if (candidate.term.low == candidate.term.high && candidate.cost <= dearest &&
-          std::ranges::count(terms, candidate.term.field, &Term::field) == 0 && std::ranges::none_of(flood_, loses))
+          std::ranges::count(terms, candidate.term.field, &Term::field) == 0 &&
+          std::ranges::none_of(flood_, loses))
         shared.push_back(&candidate);
     }
     std::ranges::stable_sort(shared, {}, [&](const Candidate* one) { return chance_of(*one); });

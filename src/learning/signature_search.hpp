@@ -25,8 +25,9 @@ constexpr std::size_t tolerated_among(std::size_t calm_rows) {
   return calm_rows / 2000;
 }
 
-// The conjunction that matches the most of the flood and almost none of the calm rows, and of several such the
-// cheapest. Nothing if none matches a fifth of the flood, or if the calm rows are too few to rule out chance.
+// The conjunction that matches the most of the flood and almost none of the calm rows, and of several such
+// the cheapest. Nothing if none matches a fifth of the flood, or if the calm rows are too few to rule out
+// chance.
 std::optional<Finding> find_signature(const SearchInput& input);
 
 }  // namespace seawall::learning

@@ -127,9 +127,11 @@ void Signatures::compile() {
   std::vector<config::Filter> filters;
   std::vector<config::Rule> rules;
   for (auto signature = all_.rbegin(); signature != all_.rend(); ++signature)
-    signature->is_for_requests() ? rules.push_back(rule_of(*signature)) : filters.push_back(signature->as_filter());
-  for_packets_ =
-      filters.empty() ? nullptr : std::make_shared<const filters::FilterSet>(filters, *services_, for_packets_.get());
+    signature->is_for_requests() ? rules.push_back(rule_of(*signature))
+                                 : filters.push_back(signature->as_filter());
+  for_packets_ = filters.empty()
+                     ? nullptr
+                     : std::make_shared<const filters::FilterSet>(filters, *services_, for_packets_.get());
   for_requests_ = rules::RuleSet::of_signatures(rules, services_, for_requests_.get());
 }
 

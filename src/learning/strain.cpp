@@ -44,7 +44,8 @@ void Strain::learn(const Counts& step, double most_cases) {
   for (const Symptom symptom : engine::kSymptoms) {
     const double weight = step.cases[symptom] > most_cases ? most_cases / step.cases[symptom] : 1;
     Usual& usual = usual_[symptom];
-    usual = {kept * usual.cases + weight * step.cases[symptom], kept * usual.bad + weight * step.bad[symptom]};
+    usual = {kept * usual.cases + weight * step.cases[symptom],
+             kept * usual.bad + weight * step.bad[symptom]};
     usual.bad = std::clamp(usual.bad, -kLeastCases, usual.cases);  // An answer may be counted before its SYN.
   }
 }

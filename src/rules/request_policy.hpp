@@ -123,7 +123,8 @@ class RequestPolicy {
       const std::optional<std::uint32_t> solved_at = valid_pass(request);
       return solved_at && owner.verify(*solved_at);
     };
-    if (!signatures.limited.empty() && !request.is_regular && !is_verified()) return refuse_by_signature(request, signatures);
+    if (!signatures.limited.empty() && !request.is_regular && !is_verified())
+      return refuse_by_signature(request, signatures);
     Decision decision = apply_rules(request, matched, matched.may_challenge() && !is_verified());
     decision.exempted = matched.takes_share && !is_verified();
     return decision;

@@ -10,8 +10,8 @@
 
 namespace seawall::slowpath {
 
-// One worker, one slow path and the learning, joined as in the daemon, for `replay` and tests. It takes a frame at a time,
-// on the caller's clock.
+// One worker, one slow path and the learning, joined as in the daemon, for `replay` and tests. It takes a
+// frame at a time, on the caller's clock.
 class Simulator : private FrameSink {
  public:
   struct Sent {

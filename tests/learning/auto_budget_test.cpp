@@ -16,9 +16,10 @@ class LearntBudget : public testing::Test {
  protected:
   struct Traffic {
     double rate = 0;
-    double slow_share = 0;   // Of what reaches the origin.
-    double capacity = 1e9;   // Above it every answer is slow.
-    bool is_api = false;     // A defence holds it to the allowance. Otherwise it challenges all but 100 a second.
+    double slow_share = 0;  // Of what reaches the origin.
+    double capacity = 1e9;  // Above it every answer is slow.
+    bool is_api =
+        false;  // A defence holds it to the allowance. Otherwise it challenges all but 100 a second.
   };
 
   void run(Duration span, Traffic traffic, Duration step = 100ms) {
@@ -29,7 +30,8 @@ class LearntBudget : public testing::Test {
       learning::Counts counts{seconds, traffic.rate * seconds, (traffic.rate - passing) * seconds};
       if (traffic.is_api) counts.by_ceiling = counts.held_back;
       counts.cases[Symptom::slow_answers] = passing * seconds;
-      counts.bad[Symptom::slow_answers] = passing * seconds * (passing > traffic.capacity ? 1 : traffic.slow_share);
+      counts.bad[Symptom::slow_answers] =
+          passing * seconds * (passing > traffic.capacity ? 1 : traffic.slow_share);
       budget.review(counts, {.ceiling = 500'000, .is_typed = is_typed, .is_defending = is_defending()}, now);
       if (budget.alarm() == Alarm::none) continue;
       defences += is_defending() ? 0 : 1;

@@ -14,7 +14,8 @@ constexpr std::string_view kJson = "Accept: application/json\r\n";
 
 config::Config roomy_config() {
   config::Config config = small_config();
-  config.tables.counters = config.tables.connections = config.tables.half_open = config.tables.clients = 20'000;
+  config.tables.counters = config.tables.connections = config.tables.half_open = config.tables.clients =
+      20'000;
   return config;
 }
 
@@ -50,7 +51,8 @@ class AfterCalmTime : public testing::Test {
   unsigned send_flood(Duration span, auto make_frame) {
     unsigned passed = 0;
     for (const Instant end = scene.now + span; scene.now < end; scene.wait(10ms))
-      passed += forwarded_of(40, [&] { return scene.feed(make_frame(flow_from(stranger(), 443, scene.fresh_port()))); });
+      passed += forwarded_of(
+          40, [&] { return scene.feed(make_frame(flow_from(stranger(), 443, scene.fresh_port()))); });
     return passed;
   }
   static Frame reflected(net::Flow flow) {
@@ -88,7 +90,8 @@ TEST_F(AfterCalmTime, ARegularIsSparedTheChallengeUntilItSendsFarMoreThanItUsedT
   for (; served < 400 && talk.get("/", kUsual) == 200; ++served) {
     if (served % 4 == 0) send_botnet(50ms, kUsual, kUnavailable);
   }
-  EXPECT_THAT(served, testing::AllOf(testing::Ge(120U), testing::Le(180U))) << "four times its busiest minute";
+  EXPECT_THAT(served, testing::AllOf(testing::Ge(120U), testing::Le(180U)))
+      << "four times its busiest minute";
   EXPECT_EQ(Conversation(scene, kRegular).get("/", kUsual), 403);
 }
 

@@ -9,7 +9,8 @@ namespace {
 using learning::Learner;
 using learning::Signature;
 
-// A service's token is not told of the other services. Nothing if the signature is for none of the selection's.
+// A service's token is not told of the other services. Nothing if the signature is for none of the
+// selection's.
 std::optional<v1::Signature> shown_to(const Selection& selection, Signature signature) {
   const auto is_other = [&](const std::string& name) { return !selection.has(name); };
   if (std::ranges::all_of(signature.services, is_other)) return std::nullopt;
@@ -26,10 +27,12 @@ v1::SignatureReply change_signature(const Call& call, const v1::SignatureRequest
     if (found == signatures.all().end() || !shown_to(selection, *found))
       throw RequestError("id", fmt::format("there is no signature {}; it may have expired", request.id()));
     if (!std::ranges::all_of(found->services, [&](const std::string& name) { return selection.has(name); }))
-      throw api::conflict("the signature is for other services too, so only the node's operator can change it");
+      throw api::conflict(
+          "the signature is for other services too, so only the node's operator can change it");
     if (keeps && !signatures.keep(found->id)) {
-      throw api::conflict(fmt::format("{} signatures are kept already; discard one, or write it into the config",
-                                      learning::Signatures::kMostKept));
+      throw api::conflict(
+          fmt::format("{} signatures are kept already; discard one, or write it into the config",
+                      learning::Signatures::kMostKept));
     }
     Signature signature = *found;
     if (!keeps) signatures.discard(signature.id, call.now);
@@ -39,11 +42,13 @@ v1::SignatureReply change_signature(const Call& call, const v1::SignatureRequest
   v1::SignatureReply reply;
   *reply.mutable_signature() = describe(changed);
   call.node.store.announce(
-      signature_event(keeps ? "signature_keep" : "signature_discard", changed, call.actor, comment, call.now), call.now);
+      signature_event(keeps ? "signature_keep" : "signature_discard", changed, call.actor, comment, call.now),
+      call.now);
   try {
     if (changed.is_kept) call.node.learning.save();
   } catch (const Error& error) {
-    reply.add_warnings(printable(fmt::format("this could not be stored yet, so a restart may undo it: {}", error.what())));
+    reply.add_warnings(
+        printable(fmt::format("this could not be stored yet, so a restart may undo it: {}", error.what())));
   }
   return reply;
 }

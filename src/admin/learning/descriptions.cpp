@@ -9,8 +9,9 @@ namespace {
 
 using engine::Symptom;
 
-constexpr engine::PerSymptom<std::string_view> kSymptomTexts{
-    {"leaving handshakes unanswered", "answering slowly", "answering with errors", "leaving the packets unanswered"}};
+constexpr engine::PerSymptom<std::string_view> kSymptomTexts{{"leaving handshakes unanswered",
+                                                              "answering slowly", "answering with errors",
+                                                              "leaving the packets unanswered"}};
 
 }  // namespace
 
@@ -77,7 +78,8 @@ std::string defence_cause(const config::Service& service, Flood flood, const lea
   const std::string above = fmt::format("well above its baseline of {:.0f}/s", budget.baseline().peak());
   if (const std::optional<Symptom> symptom = budget.symptom())
     return fmt::format("{}, with the origin {}", above, kSymptomTexts[*symptom]);
-  return budget.has_passed_ceiling() ? "over the ceiling of " + ceiling : above + ", during or just after an attack";
+  return budget.has_passed_ceiling() ? "over the ceiling of " + ceiling
+                                     : above + ", during or just after an attack";
 }
 
 }  // namespace seawall::admin

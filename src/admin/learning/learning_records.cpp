@@ -31,8 +31,8 @@ void store_budget(const learning::AutoBudget& budget, v1::StoredBudget& stored) 
 bool restore_budget(const v1::StoredBudget& stored, learning::BudgetLearner::Budgets& budgets, Instant now) {
   const auto is_amount = [](double value) { return value >= 0 && value < 1e15; };
   const std::optional<Flood> flood = flood_named(stored.flood());
-  if (!flood || stored.hours_size() != stored.peaks_size() || !std::ranges::all_of(stored.peaks(), is_amount) ||
-      !is_amount(stored.calm_seconds()))
+  if (!flood || stored.hours_size() != stored.peaks_size() ||
+      !std::ranges::all_of(stored.peaks(), is_amount) || !is_amount(stored.calm_seconds()))
     return false;
   learning::Baseline::Memory baseline{.calm_seconds = stored.calm_seconds()};
   for (int index = 0; index < stored.hours_size(); ++index)
@@ -65,7 +65,8 @@ bool restore_rows(const v1::StoredCalmRows& stored, ServiceId service, learning:
 
 bool restore_regulars(const v1::StoredClients& stored, ServiceId service, learning::ClientHistory& clients) {
   const int size = stored.clients_size();
-  if (stored.first_seen_size() != size || stored.last_seen_size() != size || stored.in_busiest_minute_size() != size)
+  if (stored.first_seen_size() != size || stored.last_seen_size() != size ||
+      stored.in_busiest_minute_size() != size)
     return false;
   for (int index = 0; index < size; ++index) {
     clients.restore({ClientId::from_bits(stored.clients(index)), service},
@@ -164,11 +165,14 @@ bool restore(const v1::StoredLearning& record, const config::ServiceMap& service
   const config::Service* service = services.named(record.service());
   if (service == nullptr && !record.service().empty()) return true;
   const ServiceId id = service != nullptr ? service->id : kNoService;
-  if (!std::ranges::all_of(record.budgets(), [&](auto& one) { return restore_budget(one, learner.budgets().of(id), now); }))
+  if (!std::ranges::all_of(record.budgets(),
+                           [&](auto& one) { return restore_budget(one, learner.budgets().of(id), now); }))
     return false;
   if (service == nullptr)
-    return std::ranges::all_of(record.kept(), [&](auto& one) { return restore_signature(one, learner.signatures()); });
-  return std::ranges::all_of(record.calm(), [&](auto& one) { return restore_rows(one, id, learner.calm()); }) &&
+    return std::ranges::all_of(record.kept(),
+                               [&](auto& one) { return restore_signature(one, learner.signatures()); });
+  return std::ranges::all_of(record.calm(),
+                             [&](auto& one) { return restore_rows(one, id, learner.calm()); }) &&
          restore_regulars(record.regulars(), id, learner.clients());
 }
 

@@ -3,8 +3,8 @@
 #include "learning/learner.hpp"
 #include "seawall/v1/learning.pb.h"
 
-// What the Learner keeps from one run to the next. The signatures that no operator has kept are left out, since
-// the calm samples are enough to make them again.
+// What the Learner keeps from one run to the next. The signatures that no operator has kept are left out,
+// since the calm samples are enough to make them again.
 namespace seawall::admin {
 
 // A null `service` is the node.

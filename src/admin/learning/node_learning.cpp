@@ -10,8 +10,8 @@ constexpr Duration kLongestBetweenSaves = std::chrono::minutes{15};
 
 }  // namespace
 
-NodeLearning::NodeLearning(dataplane::Dataplane& dataplane, RequestRanking& ranking, std::filesystem::path file,
-                           Instant now)
+NodeLearning::NodeLearning(dataplane::Dataplane& dataplane, RequestRanking& ranking,
+                           std::filesystem::path file, Instant now)
     : dataplane_(dataplane),
       decided_(dataplane.policy()),
       learner_(dataplane.worker_views()),

@@ -9,12 +9,13 @@
 
 namespace seawall::admin {
 
-// The daemon's Learner, with its file. What it has learnt reaches the lcores on top of the operator's snapshot.
-// Any thread may use it.
+// The daemon's Learner, with its file. What it has learnt reaches the lcores on top of the operator's
+// snapshot. Any thread may use it.
 class NodeLearning {
  public:
   // The sampled requests go to `ranking` too.
-  NodeLearning(dataplane::Dataplane& dataplane, RequestRanking& ranking, std::filesystem::path file, Instant now);
+  NodeLearning(dataplane::Dataplane& dataplane, RequestRanking& ranking, std::filesystem::path file,
+               Instant now);
 
   // In place of Dataplane::publish().
   void publish(std::shared_ptr<const rules::Snapshot> decided);

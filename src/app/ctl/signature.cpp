@@ -10,8 +10,8 @@ std::string render_signature(const v1::Signature& one) {
       one.services_size() > 3 ? counted(one.services_size(), "service") : joined(one.services(), ", ");
   std::string text = line("{}: {} at {}, {}", one.id(), one.flood(), services,
                           one.has_expires() ? "until " + api::format_time(one.expires()) : "kept");
-  text += line("  matches {:.1f}% of the flood and {:.2f}% of calm traffic; {} so far", 100 * one.flood_share(),
-               100 * one.calm_share(), grouped(one.matches()));
+  text += line("  matches {:.1f}% of the flood and {:.2f}% of calm traffic; {} so far",
+               100 * one.flood_share(), 100 * one.calm_share(), grouped(one.matches()));
   for (std::string_view rest = one.match(); !rest.empty();) text += line("    {}", take_item(rest, '\n'));
   return text;
 }

@@ -197,7 +197,8 @@ Table budget_table(const v1::StatusReply& reply) {
         if (one.defending() != defending) continue;
         table.add({service.name(), one.flood(), per_second(one.rate()), per_second(one.baseline()),
                    one.automatic() ? per_second(one.threshold()) : "-",
-                   one.has_allowance() ? per_second(one.allowance()) : one.ceiling(), defending ? one.cause() : "off"});
+                   one.has_allowance() ? per_second(one.allowance()) : one.ceiling(),
+                   defending ? one.cause() : "off"});
       }
     }
   }
@@ -225,7 +226,8 @@ Exit status(const Invocation& invocation) {
                             "--all shows all, and --service one");
   };
   show(invocation, reply,
-       sections({status_summary(reply), rows(settings_table(reply)), rows(fault_table(reply)), rows(budget_table(reply)), rows(strain_table(reply)),
+       sections({status_summary(reply), rows(settings_table(reply)), rows(fault_table(reply)),
+                 rows(budget_table(reply)), rows(strain_table(reply)),
                  rows(certificate_table(reply.inspector())), port_table(reply.ports())}));
   return reply.healthy() ? Exit::ok : Exit::failed;
 }

@@ -134,8 +134,7 @@ class Replay {
     in_force.read_counters(end_);
     for (const learning::Signature& signature : in_force.all()) signatures_[signature.id] = signature;
     for (const auto& [id, signature] : signatures_) {
-      v1::ReplayReport::Signature& found =
-          *report_.add_signatures();
+      v1::ReplayReport::Signature& found = *report_.add_signatures();
       found.set_flood(std::string{name_of(signature.flood)});
       found.set_match(signature.text());
       found.set_packets(signature.matches);

@@ -76,9 +76,11 @@ void print_escalations(const Findings& findings) {
 
 void print_signatures(const v1::ReplayReport& report) {
   for (const v1::ReplayReport::Signature& one : report.signatures()) {
-    fmt::print("\nSignature at {:.3f} s, of {:.1f}% of the flood and {:.2f}% of calm traffic; it then matched {}\n{}\n",
-               one.seconds(), 100 * one.flood_share(), 100 * one.calm_share(),
-               counted(one.packets(), one.flood() == "requests" ? "request" : "packet"), one.match());
+    fmt::print(
+        "\nSignature at {:.3f} s, of {:.1f}% of the flood and {:.2f}% of calm traffic; it then matched "
+        "{}\n{}\n",
+        one.seconds(), 100 * one.flood_share(), 100 * one.calm_share(),
+        counted(one.packets(), one.flood() == "requests" ? "request" : "packet"), one.match());
   }
 }
 

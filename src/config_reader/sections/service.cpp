@@ -53,7 +53,8 @@ void read_budgets(Section& section, Budgets& budgets) {
 void read_budgets_or_auto(Section& section, Budgets& budgets) {
   const Value* value = section.find("budgets");
   if (value == nullptr || value->node().value<std::string_view>() == "auto") return;
-  if (!value->node().is_table()) value->refuse(R"(must be "auto", or a table such as { requests = "50000/s" })");
+  if (!value->node().is_table())
+    value->refuse(R"(must be "auto", or a table such as { requests = "50000/s" })");
   Section::read(*value, read_budgets, budgets);
 }
 

@@ -29,7 +29,8 @@ bool BudgetCeilings::admit(const PacketContext& context, Flood flood, std::uint3
 bool BudgetCeilings::admit_regular(const PacketContext& context, Flood flood, std::uint32_t amount) {
   const rules::Regulars* regulars = poll_.policy->regulars.get();
   const ServiceId service = context.service->id;
-  const std::uint32_t allowance = regulars != nullptr ? regulars->allowance_of(context.who.client, service) : 0;
+  const std::uint32_t allowance =
+      regulars != nullptr ? regulars->allowance_of(context.who.client, service) : 0;
   const config::Rate budget = context.ceiling(flood);
   if (allowance == 0 || !budget.is_on() || clients_.trusted_from(context.who, service) != 0 ||
       !keeps_to_habit(context, flood, allowance, amount))
@@ -41,7 +42,8 @@ bool BudgetCeilings::admit_regular(const PacketContext& context, Flood flood, st
   return true;
 }
 
-// A botnet can visit in calm time too. So a regular that exceeds its allowance is none for the rest of the hour.
+// A botnet can visit in calm time too. So a regular that exceeds its allowance is none for the rest of the
+// hour.
 bool BudgetCeilings::keeps_to_habit(const PacketContext& context, Flood flood, std::uint32_t allowance,
                                     std::uint32_t amount) {
   // budget_share's own subjects are the floods.

@@ -40,7 +40,8 @@ class BudgetCeilings {
 
   std::uint32_t part_of(const config::Rate& budget) const { return std::max(budget.count / workers_, 1U); }
   Window& current_window(const PacketContext& context, Flood flood, const config::Rate& budget);
-  bool keeps_to_habit(const PacketContext& context, Flood flood, std::uint32_t allowance, std::uint32_t amount);
+  bool keeps_to_habit(const PacketContext& context, Flood flood, std::uint32_t allowance,
+                      std::uint32_t amount);
   void begin_window(Window& window, const BudgetCounter& counter, const config::Rate& budget,
                     std::uint32_t most) const;
 

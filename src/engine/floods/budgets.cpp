@@ -54,7 +54,8 @@ void BudgetMonitor::review(const config::Service& service, Flood flood, Instant 
   BudgetState& state = states_[service.id][flood];
   const ServiceLoad& load = (*workers_[0])[service.id];
   // Whether a flood below the configured rate goes on is for the learning to say.
-  const config::Rate budget = state.defence.on ? service.budgets.against(flood) : load.ceiling(service, flood);
+  const config::Rate budget =
+      state.defence.on ? service.budgets.against(flood) : load.ceiling(service, flood);
   std::uint64_t total = 0;
   bool tripped = false;
   for (const BudgetCounters* budget_counters : workers_) {

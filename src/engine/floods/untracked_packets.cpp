@@ -173,8 +173,9 @@ bool UntrackedPackets::admits_new_flow(const PacketContext& context) {
 // A real client that looks like the flood still gets through if it is proven, or repeats its segment.
 Reason UntrackedPackets::decide_by_signature(const PacketContext& context) {
   const Reason reason = context.packet.kind == net::Kind::tcp ? decide_tcp(context, true)
-                        : is_exempt_from_defence(context)     ? decide_datagram(context, FlowCredit::unknown, false)
-                                                              : Reason::stray_flood;
+                        : is_exempt_from_defence(context)
+                            ? decide_datagram(context, FlowCredit::unknown, false)
+                            : Reason::stray_flood;
   return reason == Reason::stray_flood ? Reason::packet_signature : reason;
 }
 

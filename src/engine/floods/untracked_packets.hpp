@@ -61,7 +61,8 @@ class UntrackedPackets {
   Reason decide_excess(const PacketContext& context, LimitExcess excess, FlowCredit credit);
   bool is_new_flow_beside_flood(const PacketContext& context, const LimitExcess& excess);
   Reason decide_tcp(const PacketContext& context, bool flooded);
-  [[gnu::always_inline]] Reason decide_datagram(const PacketContext& context, FlowCredit credit, bool flooded) {
+  [[gnu::always_inline]] Reason decide_datagram(const PacketContext& context, FlowCredit credit,
+                                                bool flooded) {
     if (context.service->speaks_tls() && credit == FlowCredit::unknown && evades_rules(context)) [[unlikely]]
       return Reason::unread_quic;
     if (flooded || state_.is_challenging(context)) [[unlikely]]

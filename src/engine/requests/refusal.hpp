@@ -23,8 +23,7 @@ struct Refusal {
     return refusal;
   }
   static Refusal over_budget(const PacketContext& context, Flood flood, std::uint32_t second) {
-    Refusal refusal =
-        too_many(Reason::over_budget, context.ceiling(flood).seconds_left(second));
+    Refusal refusal = too_many(Reason::over_budget, context.ceiling(flood).seconds_left(second));
     refusal.keeps_connection = true;
     return refusal;
   }

@@ -54,7 +54,8 @@ class RequestDecider {
 
   [[gnu::always_inline]] RequestSample* offer_sample(const PacketContext& context,
                                                      const Connection& connection) {
-    RequestSample* sample = connection.unproven ? nullptr : state_.observations.requests.offer(context.service->id);
+    RequestSample* sample =
+        connection.unproven ? nullptr : state_.observations.requests.offer(context.service->id);
     if (sample != nullptr) latest_sample_ = sample;
     return sample;
   }

@@ -33,10 +33,11 @@ class SampleSchedule {
       const std::uint64_t events = period.events - countdowns_[service];
       const std::size_t sharers = is_urgent(service) ? urgent : active / 2;
       const auto quota = static_cast<std::uint32_t>(std::max(most_ / std::max(sharers, 1UL), 1UL));
-      period = {.interval = static_cast<std::uint32_t>(std::clamp<std::uint64_t>(events / quota, 1, kLongest)),
-                .quota = quota,
-                .left = quota + quota / 4 + 1,
-                .is_active = events > 0};
+      period = {
+          .interval = static_cast<std::uint32_t>(std::clamp<std::uint64_t>(events / quota, 1, kLongest)),
+          .quota = quota,
+          .left = quota + quota / 4 + 1,
+          .is_active = events > 0};
       period.events = countdowns_[service] = draw(period.interval);
       if (period.is_active) active_.push_back(service);
     }

@@ -34,23 +34,24 @@ void TrafficSampler::probe_request(const PacketContext& context, const Connectio
     return;
   const net::Seq seen = state_.connections.detail_of(connection).origin_next;
   add(requests_, {.flow = connection.flow,
-       .service = context.service->id,
-       .origin_next = seen.after(connection.acked) ? seen : connection.acked,
-       .key = context.flow_key});
+                  .service = context.service->id,
+                  .origin_next = seen.after(connection.acked) ? seen : connection.acked,
+                  .key = context.flow_key});
 }
 
 void TrafficSampler::probe_stray(const PacketContext& context) {
   if (state_.poll.one_way()) return;
   const bool tcp = context.packet.kind == net::Kind::tcp;
   add(strays_, {.flow = tcp ? context.flow() : net::Flow{},
-       .is_stray = true,
-       .service = context.service->id,
-       .key = tcp ? context.flow_key : context.datagram_key(state_.hash)});
+                .is_stray = true,
+                .service = context.service->id,
+                .key = tcp ? context.flow_key : context.datagram_key(state_.hash)});
 }
 
 void TrafficSampler::add(ProbeQueue& queue, Probe probe) const {
   probe.due = state_.poll.now + queue.wait;
-  if (queue.added - queue.concluded < queue.probes.size()) queue.probes[queue.added++ % queue.probes.size()] = probe;
+  if (queue.added - queue.concluded < queue.probes.size())
+    queue.probes[queue.added++ % queue.probes.size()] = probe;
 }
 
 // The client's acknowledgement shows an answer too, since not all of the origin's packets are reported.
@@ -73,7 +74,8 @@ void TrafficSampler::maintain() {
   for (Sampler<PacketSample>& sampler : observations.packets) sampler.publish();
   observations.requests.publish();
   for (ProbeQueue* queue : {&requests_, &strays_}) {
-    for (std::size_t most = kBurst; most > 0 && queue->concluded != queue->added; --most, ++queue->concluded) {
+    for (std::size_t most = kBurst; most > 0 && queue->concluded != queue->added;
+         --most, ++queue->concluded) {
       const Probe& probe = queue->probes[queue->concluded % queue->probes.size()];
       if (state_.poll.now < probe.due) break;
       conclude(probe);

@@ -64,9 +64,10 @@ bool OriginObserver::observe(const net::Packet& packet, OriginEvent& event) {
   const config::Destination destination = tcp ? ports->tcp(flow.origin_port) : config::Destination{};
   const config::PortRole role = destination.role;
   if (role == config::PortRole::tls) event.tls_responses = count_tls_responses(packet, batch_of(flow_hash));
-  const bool is_needed = role == config::PortRole::http
-                             ? read_http_segment(packet, event, observations_.origins[destination.service->id])
-                             : event.tls_responses > 0;
+  const bool is_needed =
+      role == config::PortRole::http
+          ? read_http_segment(packet, event, observations_.origins[destination.service->id])
+          : event.tls_responses > 0;
   return count_segment(event, flow_hash, is_needed);
 }
 

@@ -38,9 +38,11 @@ std::vector<Prefix> blocklist_beside_sources(const Options& options) {
 config::Config standard_config(const Options& options) {
   constexpr config::Rate above_any_load{config::Rate::kMaxCount, 1};
   config::Config config;
-  config.services.push_back({.name = "www",
-                             .addresses = {Prefix{service_address(0)}, Prefix{service_address(kShapeIpv6)}},
-                             .budgets = {above_any_load, above_any_load, above_any_load, config::Budgets{}.calm, {{true, true, true}}}});
+  config.services.push_back(
+      {.name = "www",
+       .addresses = {Prefix{service_address(0)}, Prefix{service_address(kShapeIpv6)}},
+       .budgets = {
+           above_any_load, above_any_load, above_any_load, config::Budgets{}.calm, {{true, true, true}}}});
   config.lists.block.push_back({"scattered", blocklist_beside_sources(options)});
   return config;
 }

@@ -15,7 +15,8 @@ Shape::Shape(Dice& dice, Kind kind) : kind_(kind) {
   most_size_ = least_size_ + (kind == Kind::fixed_size || dice.chance(0.3) ? 0 : dice.between(1, 400));
   window_ = dice.one_of(std::array<std::uint16_t, 4>{512, 1024, 8192, 65'535});
   if (kind != Kind::reflection && dice.chance(0.5)) ttl_ = static_cast<std::uint8_t>(dice.between(40, 250));
-  if (kind == Kind::reflection) source_port_ = dice.one_of(std::array<std::uint16_t, 6>{19, 53, 123, 389, 1900, 11'211});
+  if (kind == Kind::reflection)
+    source_port_ = dice.one_of(std::array<std::uint16_t, 6>{19, 53, 123, 389, 1900, 11'211});
   if (kind == Kind::fixed_payload) draw_prefix(dice.between(4, 16));
   if (kind == Kind::false_initial) {
     prefix_ = {0xc0, 0, 0, 0, 1, 8};
@@ -27,20 +28,23 @@ Shape::Shape(Dice& dice, Kind kind) : kind_(kind) {
 bool Shape::send(Network& network, Address target) const {
   Dice& dice = network.dice;
   const bool is_tcp = kind_ == Kind::syn || kind_ == Kind::ack;
-  const net::Flow flow{hostile_address(dice.bits(), target.is_v4()), target,
-                       source_port_ != 0 ? source_port_ : static_cast<std::uint16_t>(dice.between(1024, 65'535)),
-                       static_cast<std::uint16_t>(is_tcp ? 80 : 443)};
+  const net::Flow flow{
+      hostile_address(dice.bits(), target.is_v4()), target,
+      source_port_ != 0 ? source_port_ : static_cast<std::uint16_t>(dice.between(1024, 65'535)),
+      static_cast<std::uint16_t>(is_tcp ? 80 : 443)};
   const std::uint8_t ttl = ttl_ != 0 ? ttl_ : static_cast<std::uint8_t>(dice.between(42, 123));
   if (is_tcp) {
     const bool is_syn = kind_ == Kind::syn;
-    return network.send(flow, net::Toward::origin,
-                        {net::Seq{dice.bits()}, net::Seq{is_syn ? 0 : dice.bits()}, is_syn ? net::kSyn : net::kAck, window_},
-                        ttl);
+    return network.send(
+        flow, net::Toward::origin,
+        {net::Seq{dice.bits()}, net::Seq{is_syn ? 0 : dice.bits()}, is_syn ? net::kSyn : net::kAck, window_},
+        ttl);
   }
   std::array<std::uint8_t, 1400> payload{};
   for (std::size_t index = 0; index < 32; ++index) payload[index] = static_cast<std::uint8_t>(dice.bits());
   std::ranges::copy(prefix_, payload.begin());
-  return network.send(flow, net::Toward::origin, Bytes{payload}.first(dice.between(least_size_, most_size_)), ttl);
+  return network.send(flow, net::Toward::origin, Bytes{payload}.first(dice.between(least_size_, most_size_)),
+                      ttl);
 }
 
 // A bot that is still waiting for an answer opens another connection.
@@ -65,7 +69,8 @@ Botnet::Botnet(Network& network, const std::vector<Address>& sites, std::size_t 
 std::string Botnet::next_head() {
   Dice& dice = network_.dice;
   if (style_ == 0) return browser_head(dice, dice.bits());
-  return program_head("GET", fmt::format("{}{}", style_ == 1 ? "/search/" : "/api/orders/", dice.bits() % 5000),
+  return program_head("GET",
+                      fmt::format("{}{}", style_ == 1 ? "/search/" : "/api/orders/", dice.bits() % 5000),
                       style_ == 1 ? "Go-http-client/1.1" : "python-requests/2.31.0", style_ == 2);
 }
 

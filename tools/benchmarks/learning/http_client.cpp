@@ -26,7 +26,8 @@ void HttpClient::request(std::string head, Done done) {
     flow_.client_port = static_cast<std::uint16_t>(network_.dice.between(32'768, 60'999));
     next_ = net::Seq{network_.dice.bits()};
     state_ = State::connecting;
-    network_.listen(flow_, stack_.round_trip, [self = shared_from_this()](const Heard& heard) { self->hear(heard); });
+    network_.listen(flow_, stack_.round_trip,
+                    [self = shared_from_this()](const Heard& heard) { self->hear(heard); });
   }
   transmit(0);
 }
@@ -39,7 +40,8 @@ void HttpClient::close(std::uint8_t flag) {
 void HttpClient::transmit(unsigned attempt) {
   if (attempt == 8) return finish(0);
   if (state_ == State::connecting) {
-    network_.send(flow_, net::Toward::origin, {next_ - 1U, {}, net::kSyn, stack_.window, stack_.options}, stack_.ttl);
+    network_.send(flow_, net::Toward::origin, {next_ - 1U, {}, net::kSyn, stack_.window, stack_.options},
+                  stack_.ttl);
   } else if (!is_delivered_) {
     send(net::kAck | net::kPsh, head_);
   }
@@ -49,7 +51,8 @@ void HttpClient::transmit(unsigned attempt) {
 }
 
 void HttpClient::send(std::uint8_t flags, std::string_view payload) {
-  network_.send(flow_, net::Toward::origin, {next_, acknowledged_, flags, 502, {}, as_bytes(payload)}, stack_.ttl);
+  network_.send(flow_, net::Toward::origin, {next_, acknowledged_, flags, 502, {}, as_bytes(payload)},
+                stack_.ttl);
 }
 
 void HttpClient::hear(const Heard& heard) {

@@ -44,14 +44,18 @@ std::vector<std::vector<Address>> one_site() {
 
 std::vector<Address> addresses_of(const std::vector<std::vector<Address>>& groups) {
   std::vector<Address> addresses;
-  for (const std::vector<Address>& group : groups) addresses.insert(addresses.end(), group.begin(), group.end());
+  for (const std::vector<Address>& group : groups)
+    addresses.insert(addresses.end(), group.begin(), group.end());
   return addresses;
 }
 
 // A node with its users, after the calm time.
 struct Scenario {
   Scenario(const Plan& given, const std::vector<std::vector<Address>>& groups, Users::Load load = kUsualLoad)
-      : plan(given), sites(addresses_of(groups)), network(config_of(groups), plan.seed), users(network, sites, load) {
+      : plan(given),
+        sites(addresses_of(groups)),
+        network(config_of(groups), plan.seed),
+        users(network, sites, load) {
     users.factor = [this] { return 1 + 0.3 * std::sin(in_seconds(network.now().time_since_epoch()) / 40); };
     network.run_for(plan.calm);
     start = network.now();
@@ -83,7 +87,8 @@ struct Scenario {
     return {{"defence_after", defence_after},
             {"attack", static_cast<double>(after.first - before.first)},
             {"attack_passed", static_cast<double>(after.second - before.second)},
-            {"signatures", static_cast<double>(std::ranges::count_if(signatures, &learning::SignatureEvent::is_made))},
+            {"signatures",
+             static_cast<double>(std::ranges::count_if(signatures, &learning::SignatureEvent::is_made))},
             {"requests", good.requests},
             {"requests_lost", good.requests_lost},
             {"datagrams", good.datagrams},
@@ -119,7 +124,8 @@ Figures udp_flood(const Plan& plan) {
   Dice& dice = scenario.network.dice;
   const Shape shape = Shape::udp(dice);
   const Address target = dice.one_of(scenario.sites);
-  scenario.flood(dice.one_of(std::array{12'000.0, 50'000.0, 200'000.0}), [&] { scenario.send(shape, target); });
+  scenario.flood(dice.one_of(std::array{12'000.0, 50'000.0, 200'000.0}),
+                 [&] { scenario.send(shape, target); });
   return scenario.measure_flood();
 }
 
@@ -162,7 +168,8 @@ Figures carpet(const Plan& plan) {
 Figures bots(const Plan& plan) {
   Scenario scenario{plan, one_site()};
   const Botnet botnet{scenario.network, scenario.sites, 20'000, 2};
-  return scenario.measure_attack([&] { return std::pair{botnet.requests, scenario.origin.requests_of_bots}; });
+  return scenario.measure_attack(
+      [&] { return std::pair{botnet.requests, scenario.origin.requests_of_bots}; });
 }
 
 // At once, and the origin takes half as long again.
@@ -173,26 +180,30 @@ Figures rush(const Plan& plan) {
   return scenario.measure_peace();
 }
 
-// It begins at night. Evenings are 25 times as busy, the sixth day is a third busier still, and for ten minutes
-// of each night a backup makes the origin twenty times as slow.
+// It begins at night. Evenings are 25 times as busy, the sixth day is a third busier still, and for ten
+// minutes of each night a backup makes the origin twenty times as slow.
 Figures week(const Plan& plan) {
   Scenario scenario{plan, one_site(), {.visits = 0.5, .quic_visits = 0.1, .program_calls = 2}};
   const Seconds usual_time = scenario.origin.usual_time;
   scenario.users.factor = [&] {
     const double days = scenario.elapsed() / 86'400;
     scenario.origin.usual_time = usual_time * (std::fmod(days + 0.95, 1) < 1.0 / 144 ? 20 : 1);
-    return (1 + 24 * std::pow(std::sin(std::numbers::pi * days), 6)) * (static_cast<int>(days) == 5 ? 1.33 : 1);
+    return (1 + 24 * std::pow(std::sin(std::numbers::pi * days), 6)) *
+           (static_cast<int>(days) == 5 ? 1.33 : 1);
   };
   return scenario.measure_peace();
 }
 
 void run(std::span<char*> arguments) {
   const std::map<std::string_view, Figures (*)(const Plan&)> scenarios{
-      {"udp", udp_flood}, {"changing", changing_flood}, {"pulses", pulses}, {"carpet", carpet},
-      {"bots", bots},     {"rush", rush},               {"week", week}};
+      {"udp", udp_flood}, {"changing", changing_flood},
+      {"pulses", pulses}, {"carpet", carpet},
+      {"bots", bots},     {"rush", rush},
+      {"week", week}};
   if (arguments.size() != 4 || !scenarios.contains(arguments[0]))
     throw Error("usage: learning-bench udp|changing|pulses|carpet|bots|rush|week SEED CALM_SECONDS SECONDS");
-  const Plan plan{std::stoull(arguments[1]), Seconds{std::stod(arguments[2])}, Seconds{std::stod(arguments[3])}};
+  const Plan plan{std::stoull(arguments[1]), Seconds{std::stod(arguments[2])},
+                  Seconds{std::stod(arguments[3])}};
   std::string members;
   for (const auto& [name, value] : scenarios.at(arguments[0])(plan))
     members += fmt::format("{}\"{}\": {}", members.empty() ? "" : ", ", name, value);

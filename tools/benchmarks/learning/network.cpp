@@ -49,7 +49,8 @@ void Network::run_for(Seconds span) {
   }
 }
 
-bool Network::send(const net::Flow& flow, net::Toward heading, const net::Segment& segment, std::uint8_t ttl) {
+bool Network::send(const net::Flow& flow, net::Toward heading, const net::Segment& segment,
+                   std::uint8_t ttl) {
   return feed(net::write_tcp(frame_, plain_link(), flow, heading, segment), heading, ttl);
 }
 
@@ -64,7 +65,9 @@ void Network::listen(const net::Flow& flow, Seconds round_trip, Receiver receive
 // The new TTL leaves the checksum stale, which is for a card to check.
 bool Network::feed(std::size_t size, net::Toward heading, std::uint8_t ttl) {
   std::uint8_t* ip = &frame_[net::kEthernetSize];
-  if (ttl != 0) ip[ip[0] >> 4 == 4 ? offsetof(net::Ipv4Header, time_to_live) : offsetof(net::Ipv6Header, hop_limit)] = ttl;
+  if (ttl != 0)
+    ip[ip[0] >> 4 == 4 ? offsetof(net::Ipv4Header, time_to_live) : offsetof(net::Ipv6Header, hop_limit)] =
+        ttl;
   const slowpath::Simulator::Step& step = seawall.feed(Bytes{frame_}.first(size), heading, now_);
   if (step.forwarded()) deliver(step.frame, heading);
   follow(step);
@@ -86,10 +89,12 @@ void Network::deliver(Bytes frame, net::Toward heading) {
   const auto listener = listeners_.find(key);
   if (listener == listeners_.end()) return;
   const std::optional<http::ResponseStart> response = http::read_response_start(packet.payload());
-  const Heard heard{packet.tcp().flags, packet.end_seq(), packet.ack(), response ? static_cast<int>(response->status) : 0};
+  const Heard heard{packet.tcp().flags, packet.end_seq(), packet.ack(),
+                    response ? static_cast<int>(response->status) : 0};
   after(listener->second.round_trip, [this, key, heard] {
     // A copy, since it may forget its own flow.
-    if (const auto found = listeners_.find(key); found != listeners_.end()) Receiver{found->second.receiver}(heard);
+    if (const auto found = listeners_.find(key); found != listeners_.end())
+      Receiver{found->second.receiver}(heard);
   });
 }
 

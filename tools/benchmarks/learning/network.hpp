@@ -68,7 +68,9 @@ class Network {
     std::uint64_t order = 0;
     mutable std::function<void()> action;
 
-    bool operator>(const Event& other) const { return std::tie(time, order) > std::tie(other.time, other.order); }
+    bool operator>(const Event& other) const {
+      return std::tie(time, order) > std::tie(other.time, other.order);
+    }
   };
   struct Listener {
     Seconds round_trip;

@@ -18,10 +18,12 @@ bool is_hostile(Address address) {
 
 Address hostile_address(std::uint32_t number, bool is_v4) {
   const std::uint32_t spread = number * 0x9e37'79b1;
-  return is_v4 ? Address::v4(0x6440'0000 | (spread & 0x3f'ffff)) : Address{0x2001'0db8'8000'0000U | spread, 1};
+  return is_v4 ? Address::v4(0x6440'0000 | (spread & 0x3f'ffff))
+               : Address{0x2001'0db8'8000'0000U | spread, 1};
 }
 
-Origin::Origin(Network& network, double requests_per_second) : network_(network), capacity_(requests_per_second) {
+Origin::Origin(Network& network, double requests_per_second)
+    : network_(network), capacity_(requests_per_second) {
   network.origin = [this](const net::Packet& packet) { receive(packet); };
 }
 
@@ -30,11 +32,15 @@ void Origin::receive(const net::Packet& packet) {
   const net::Flow flow = packet.flow(net::Toward::origin);
   if (packet.is_syn()) {
     return send(kAtOnce, flow,
-                {net::Seq{packet.seq().value() * 0x9e37'79b1}, packet.end_seq(), net::kSyn | net::kAck, 0xffff,
+                {net::Seq{packet.seq().value() * 0x9e37'79b1},
+                 packet.end_seq(),
+                 net::kSyn | net::kAck,
+                 0xffff,
                  {.mss = 1460, .window_scale = 7, .sack_permitted = true}});
   }
   if (packet.has(net::kRst)) return;
-  if (packet.has(net::kFin)) return send(kAtOnce, flow, {packet.ack(), packet.end_seq(), net::kFin | net::kAck, 500});
+  if (packet.has(net::kFin))
+    return send(kAtOnce, flow, {packet.ack(), packet.end_seq(), net::kFin | net::kAck, 500});
   if (packet.payload_size > 0) answer_request(packet);
 }
 

@@ -6,7 +6,8 @@ namespace seawall::bench {
 
 // The head that one of the common browsers sends for one of the site's pages.
 std::string browser_head(Dice& dice, std::uint32_t browser);
-std::string program_head(std::string_view method, std::string_view target, std::string_view agent, bool wants_json);
+std::string program_head(std::string_view method, std::string_view target, std::string_view agent,
+                         bool wants_json);
 
 // The good traffic: visitors over HTTP and QUIC who come and go, and API clients and crawlers that stay.
 class Users {
