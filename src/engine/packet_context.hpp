@@ -33,6 +33,9 @@ struct alignas(kCacheLine) PacketContext {
   // Whether Seawall can speak HTTP on its port, by a slow path or by the inspector.
   bool can_be_answered() const { return role == config::PortRole::http || has_certificate(); }
   bool has_certificate() const { return role == config::PortRole::tls && service->speaks_tls(); }
+  bool is_quic() const {
+    return role == config::PortRole::udp && config::has_port(service->tls_ports, packet.destination_port());
+  }
   // A window so long that a restart should not give its allowance back.
   bool has_long_window(Unit unit) const { return service->limits[unit].client.window_seconds > 60; }
   Unit request_unit() const { return role == config::PortRole::http ? Unit::requests : Unit::tls_records; }

@@ -22,6 +22,7 @@ constexpr unsigned kMostRelapses = 5;
 
 // Until then an origin that stays slow under a defence may simply be a slow one.
 constexpr double kSecondsToKnowOrigin = 600;
+constexpr std::uint64_t kReviewsToRecover = 100;
 
 }  // namespace
 
@@ -30,7 +31,7 @@ double AutoBudget::threshold() const {
 }
 
 void AutoBudget::review(const Counts& step, const Situation& situation, Instant now) {
-  recent_.add(step);
+  const Counts earlier = recent_.add(step);
   const Counts second = recent_.last_second();
   rate_ = second.rate();
   const bool is_watched = has_risen() || situation.is_defending;
@@ -48,8 +49,11 @@ void AutoBudget::review(const Counts& step, const Situation& situation, Instant 
   const bool is_calm = !situation.is_defending && alarm_ == Alarm::none && !flooded;
   const auto span = std::chrono::duration_cast<Duration>(std::chrono::duration<double>{step.seconds});
   is_calm ? baseline_.learn(rate_, span, now) : baseline_.discard_recent();
-  if (is_calm || baseline_.memory().calm_seconds < kSecondsToKnowOrigin)
-    strain_.learn(step, threshold() * step.seconds);
+  reviews_alike_ = std::exchange(was_calm_, is_calm) == is_calm ? reviews_alike_ + 1 : 0;
+  // A step is learnt late, since it may turn out to have begun a flood.
+  if (is_calm ? reviews_alike_ >= RecentCounts::kSteps
+              : reviews_alike_ >= kReviewsToRecover && baseline_.memory().calm_seconds < kSecondsToKnowOrigin)
+    strain_.learn(earlier, threshold() * earlier.seconds);
   if (is_calm) symptom_.reset();
   // The workers count over a slightly different second.
   has_passed_ceiling_ = !is_calm && (has_passed_ceiling_ || rate_ > 0.9 * situation.ceiling);

@@ -60,6 +60,8 @@ class AutoBudget {
   bool has_passed_ceiling_ = false;
   bool is_carpeted_ = false;
   bool was_active_ = false;  // There was an alarm or a defence at the last review.
+  bool was_calm_ = true;
+  std::uint64_t reviews_alike_ = 0;  // Since calm time began or ended.
   Instant last_strained_;
   unsigned relapses_ = 0;  // How often the strain has come back.
 };

@@ -10,6 +10,8 @@ constexpr Duration kBetweenLearningReviews = std::chrono::milliseconds{100};
 // The sum leaves out this many of the busiest services, so that a flood or a sale at a few is no carpet.
 constexpr std::size_t kBusiest = 3;
 constexpr Duration kAttackRemembered = std::chrono::minutes{1};
+// These mean nothing until the origin has answered once: its packets may be taking another way.
+constexpr std::array kSilences{Symptom::unanswered_handshakes, Symptom::unanswered_stray};
 
 bool tells_of(Symptom symptom, Flood flood) {
   return flood == flood_shown_by(symptom) ||
@@ -48,6 +50,11 @@ Counts read_worker(const engine::WorkerView& worker, ServiceId service, Flood fl
     if (tells_of(symptom, flood)) add_symptom(counts, origin, symptom);
   }
   return counts;
+}
+
+bool has_answer(const Counts& counts) {
+  return std::ranges::any_of(kSilences,
+                             [&](Symptom symptom) { return counts.bad[symptom] < counts.cases[symptom]; });
 }
 
 double per_second(const config::Rate& rate) {
@@ -89,6 +96,10 @@ void BudgetLearner::review(const config::ServiceMap& services, Flood flood, doub
     step = read_totals(service, services.listener_of(service), flood);
     step.add(std::exchange(own.totals[flood], step), -1);
     step.seconds = seconds;
+    own.is_heard = own.is_heard || has_answer(step);
+    if (!own.is_heard) {
+      for (const Symptom symptom : kSilences) step.cases[symptom] = step.bad[symptom] = 0;
+    }
     if (is_defending(service.id, flood)) own.last_defended = now;
   }
   const bool is_carpet = review_sum(services, flood, seconds, now);

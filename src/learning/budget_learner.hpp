@@ -42,6 +42,7 @@ class BudgetLearner {
     PerFlood<Counts> totals{};
     PerFlood<Counts> steps{};  // Since the review before the latest.
     Instant last_defended;
+    bool is_heard = false;  // Its origin has been seen to answer.
   };
 
   Counts read_totals(const config::Service& service, const config::Service* listener, Flood flood) const;

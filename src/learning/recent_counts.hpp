@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/sampling/origin_health.hpp"
 #include "learning/baseline.hpp"
@@ -40,7 +41,10 @@ struct Counts {
 // The counts of the last few seconds, in the steps in which they were read.
 class RecentCounts {
  public:
-  void add(const Counts& step) { steps_[added_++ % steps_.size()] = step; }
+  static constexpr std::size_t kSteps = 20;
+
+  // Returns the step that leaves.
+  Counts add(const Counts& step) { return std::exchange(steps_[added_++ % steps_.size()], step); }
 
   // The sum of the fewest latest steps that satisfy `is_enough`, or else of all.
   Counts latest(auto is_enough) const {
@@ -54,7 +58,7 @@ class RecentCounts {
   }
 
  private:
-  std::array<Counts, 20> steps_;
+  std::array<Counts, kSteps> steps_;
   std::size_t added_ = 0;
 };
 

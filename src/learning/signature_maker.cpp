@@ -69,13 +69,19 @@ void SignatureMaker::review(const config::ServiceMap& services, Instant now) {
   samples_.clear();
 }
 
-// Requests may be a rush of real users that the origin can serve, so a learnt budget needs strain as well.
 bool SignatureMaker::may_get_signature(const config::Service& service, Instant now) const {
   const BudgetLearner::Budgets* own = budgets_.find(service.id);
   if (own == nullptr || !budgets_.is_defending(service.id, flood_)) return false;
   const AutoBudget& budget = (*own)[flood_];
-  return budget.knows_calm() && (flood_ != Flood::requests || budget.is_carpeted() ||
-                                 now - budget.last_strained() < 10s || budget.has_passed_ceiling());
+  if (!budget.knows_calm()) return false;
+  // SYNs whose handshakes complete are real hosts', which are better judged by what they then send.
+  if (flood_ == Flood::syns) {
+    const Counts second = budget.recent().last_second();
+    return budget.is_carpeted() || second.held_back > second.offered / 2;
+  }
+  // Requests may be a rush of real users that the origin can serve.
+  return flood_ == Flood::stray || budget.is_carpeted() || budget.has_passed_ceiling() ||
+         now - budget.last_strained() < 10s;
 }
 
 // The services of a carpet do not have their peaks at the same time.

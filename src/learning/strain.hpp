@@ -30,7 +30,7 @@ class Strain {
   bool shows(Symptom symptom, const RecentCounts& recent) const;
   std::optional<Symptom> find(const RecentCounts& recent) const;
 
-  // Takes at most `most_cases` of each symptom, so that a flood's first moment does not outweigh the past.
+  // Takes at most `most_cases` of each symptom, so that a rush does not outweigh the past.
   void learn(const Counts& step, double most_cases);
   void restore(const Memory& memory) { usual_ = memory; }
   const Memory& memory() const { return usual_; }

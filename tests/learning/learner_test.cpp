@@ -123,6 +123,7 @@ TEST_F(AfterCalmTime, APacketSignatureSparesNewFlowsAndOutlastsTheFloodByAMinute
 
 TEST_F(AfterCalmTime, AKeptSignatureStaysAndADiscardedOneIsNotMadeAgain) {
   send_flood(1s, reflected);
+  ASSERT_EQ(signatures().all().size(), 1U);
   ASSERT_TRUE(signatures().keep(1));
   scene.wait(2min);
   EXPECT_EQ(scene.feed(reflected(flow_from(stranger(), 443))).reason, Reason::packet_signature);
@@ -139,6 +140,22 @@ TEST_F(AfterCalmTime, ARealSynThatFitsASignatureIsAnsweredWhenItComesAgain) {
   EXPECT_EQ(first.reason, Reason::packet_signature);
   EXPECT_TRUE(first.replies.empty());
   EXPECT_EQ(scene.feed(syn).replies.size(), 1U);
+}
+
+TEST(UnlearntService, IsNotDefendedForTheSilenceOfAnOriginThatNeverAnswers) {
+  config::Config config = roomy_config();
+  config.services[0].udp_ports = {443, 514};
+  for (const bool is_heard : {false, true}) {
+    for (const std::uint16_t port : {443, 514}) {
+      Scene scene{config};
+      if (is_heard) get_once(scene, kRegular);
+      for (std::uint32_t sent = 0; sent < 4000; ++sent) {
+        scene.feed(udp_frame(flow_from(Address::v4(0x0a00'0001 + 256 * sent), port)));
+        if (sent % 40 == 0) scene.wait(10ms);
+      }
+      EXPECT_EQ(scene.simulator.learner().budgets().is_defending(0, Flood::stray), is_heard && port == 443);
+    }
+  }
 }
 
 class ObservingAfterCalmTime : public AfterCalmTime {

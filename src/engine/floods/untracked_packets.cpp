@@ -7,11 +7,6 @@ namespace {
 constexpr std::uint32_t kCreditPerDatagram = 24;
 constexpr std::uint32_t kMostDatagramCredit = 8192;
 
-bool is_quic(const PacketContext& context) {
-  return context.role == config::PortRole::udp &&
-         config::has_port(context.service->tls_ports, context.packet.destination_port());
-}
-
 // A datagram with an Initial packet has the long header, and is padded (RFC 9000 14.1).
 bool may_open_quic(Bytes payload) {
   return payload.size() >= 1200 && (payload[0] & 0xc0) == 0xc0;
@@ -142,7 +137,7 @@ Reason UntrackedPackets::decide_tcp(const PacketContext& context, bool flooded) 
 
 // A packet with QUIC's long header opens a connection (RFC 8999 5.1). A browser then uses HTTP/2.
 bool UntrackedPackets::evades_rules(const PacketContext& context) const {
-  if (!is_quic(context)) return false;
+  if (!context.is_quic()) return false;
   const Bytes payload = context.packet.payload();
   return state_.has_rules(context) && !state_.poll.one_way() && !payload.empty() && (payload[0] & 0x80) != 0;
 }
@@ -150,7 +145,7 @@ bool UntrackedPackets::evades_rules(const PacketContext& context) const {
 // For packets other than TCP, under a stray flood or a challenge.
 Reason UntrackedPackets::decide_in_defence(const PacketContext& context, FlowCredit credit, bool flooded) {
   // A browser whose QUIC gets nowhere falls back to TCP, where it can be challenged.
-  const bool gated = state_.is_challenging(context) && context.service->speaks_tls() && is_quic(context);
+  const bool gated = state_.is_challenging(context) && context.service->speaks_tls() && context.is_quic();
   if ((gated || (credit == FlowCredit::unknown && state_.poll.fails_closed(context))) &&
       !state_.is_verified_or_exempt(context))
     return Reason::unverified;
@@ -163,7 +158,7 @@ bool UntrackedPackets::admits_new_flow(const PacketContext& context) {
   Pacers& pacers = pacers_[context.service->id];
   const config::Rate ceiling = context.ceiling(Flood::stray);
   // Most of a learnt ceiling is kept for the packets that a new visitor begins with.
-  if (ceiling != context.service->budgets.stray && is_quic(context) &&
+  if (ceiling != context.service->budgets.stray && context.is_quic() &&
       !may_open_quic(context.packet.payload()) &&
       !pacers.other_quic.take({ceiling.count / 8 + 1, 1}, state_.poll, state_.workers))
     return false;

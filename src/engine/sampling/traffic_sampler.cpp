@@ -44,6 +44,7 @@ void TrafficSampler::probe_stray(const PacketContext& context) {
   const bool tcp = context.packet.kind == net::Kind::tcp;
   add(strays_, {.flow = tcp ? context.flow() : net::Flow{},
                 .is_stray = true,
+                .may_be_one_way = context.role == config::PortRole::udp && !context.is_quic(),
                 .service = context.service->id,
                 .key = tcp ? context.flow_key : context.datagram_key(state_.hash)});
 }
@@ -60,8 +61,12 @@ void TrafficSampler::conclude(const Probe& probe) {
   const auto count = [&](Symptom symptom, bool answered) { origin.count(symptom, 1, answered ? 0 : 1); };
   const Connection* connection = state_.connections.find(probe.key, probe.flow);
   if (probe.is_stray) {
-    return count(Symptom::unanswered_stray,
-                 connection != nullptr || state_.half_open.find(probe.key, state_.poll.second) != nullptr);
+    const bool answered =
+        connection != nullptr || state_.half_open.find(probe.key, state_.poll.second) != nullptr;
+    // Some protocols, such as syslog, have no answers.
+    if (probe.may_be_one_way && answered) answers_own_udp_.set(probe.service);
+    if (!probe.may_be_one_way || answers_own_udp_[probe.service]) count(Symptom::unanswered_stray, answered);
+    return;
   }
   if (connection == nullptr || connection->state != Connection::State::open) return;
   count(Symptom::slow_answers,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bitset>
+
 #include "engine/worker_state.hpp"
 
 namespace seawall::engine {
@@ -24,7 +26,8 @@ class TrafficSampler {
   // A packet that the origin should answer.
   struct Probe {
     [[no_unique_address]] net::Flow flow;
-    bool is_stray = false;  // Otherwise it ends a request.
+    bool is_stray = false;        // Otherwise it ends a request.
+    bool may_be_one_way = false;  // To a UDP port of the service that is not QUIC's.
     ServiceId service = kNoService;
     net::Seq origin_next;  // Of a request: where the answer will begin.
     tables::Key key;
@@ -50,6 +53,7 @@ class TrafficSampler {
   WorkerState& state_;
   ProbeQueue requests_{OriginHealth::kSlowAfter};
   ProbeQueue strays_{OriginHealth::kUnansweredAfter};
+  std::bitset<kMaxServices> answers_own_udp_;
   Instant next_period_;
 };
 
