@@ -101,13 +101,14 @@ def nginx_asking(lab, daemon, settings="", connection="", upstream=PROXIES / "ng
 
 
 @contextlib.contextmanager
-def haproxy_asking(lab, daemon, env=None, sections=""):
+def haproxy_asking(lab, daemon, env=None, sections="", before_asking=""):
     """The same with HAProxy on port 443. It is its own application."""
     directory = lab.new_directory("haproxy")
     run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
         "-subj", "/CN=origin.test", "-keyout", directory / "site.pem.key", "-out", directory / "site.pem")
     config = (PROXIES / "haproxy.cfg").read_text().replace("/var/lib/seawall", str(daemon.state_dir))
     config = config.replace("/etc/haproxy/seawall.lua", str(PROXIES / "seawall.lua"))
+    config = config.replace("  http-request lua.seawall\n", f"  {before_asking}\n  http-request lua.seawall\n")
     (directory / "haproxy.cfg").write_text(config.replace("/etc/haproxy", str(directory)) + """
 frontend itself
   bind 127.0.0.1:8080

@@ -51,6 +51,19 @@ def test_haproxy_serves_everything_during_a_restart_without_delay(lab, daemon, c
         assert client.curl("/guarded", tls=True).status == 403
 
 
+def test_both_pass_on_a_fingerprint_and_the_clients_headers(lab, client):
+    def statuses():
+        return [client.curl("/", "-A", agent, tls=True).status for agent in ("tool", "browser")]
+
+    ja4 = "t13d1516h2_8daaf6152771_02713d6af862"
+    rule = f'[[rule]]\nname = "tool"\nja4 = ["{ja4}"]\nheaders.user-agent = "^tool"'
+    with lab.start_daemon(rule) as daemon:
+        with nginx_asking(lab, daemon, f"set $seawall_ja4 {ja4};"):
+            assert statuses() == [429, 200]
+        with haproxy_asking(lab, daemon, before_asking=f"http-request set-var(txn.seawall_ja4) str({ja4})"):
+            assert statuses() == [429, 200]
+
+
 def test_a_site_that_is_set_to_fail_closed_keeps_refusing(lab, daemon, client):
     daemon.stop()
     with nginx_asking(lab, daemon, "set $seawall_mode fail-closed;"):
