@@ -263,7 +263,8 @@ paths:
         - name: by
           in: query
           description: Fill `ranking` with the `top` commonest values of the last minute. Not with a time range.
-          schema: {enum: [ja4, path, user-agent]}
+          schema: {enum: ["", ja4, path, user-agent]}
+          example: ""
         - $ref: "#/components/parameters/since"
         - $ref: "#/components/parameters/until"
       responses:
