@@ -61,7 +61,11 @@ Descriptor bind_transparently(Address address, std::uint16_t port) {
 
 Descriptor listen_for(const net::Flow& flow) {
   Descriptor socket = bind_transparently(flow.origin.is_v4() ? Address::v4(0) : Address{}, flow.origin_port);
-  return socket && listen(socket.get(), SOMAXCONN) == 0 ? std::move(socket) : Descriptor{};
+  if (!socket || listen(socket.get(), SOMAXCONN) != 0) return Descriptor{};
+  // The ClientHello is then acknowledged by its answer, and not by a segment of its own. listen() resets
+  // this.
+  set_option(socket, SOL_TCP, TCP_QUICKACK, 0);
+  return socket;
 }
 
 Descriptor accept_from(const Descriptor& listener, net::Flow& flow) {
