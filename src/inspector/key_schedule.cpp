@@ -4,14 +4,13 @@
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <openssl/kdf.h>
-#include <openssl/provider.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/bytes.hpp"
 #include "base/handle.hpp"
-#include "seawall/base/error.hpp"
+#include "inspector/provider.hpp"
 
 namespace seawall::inspector {
 namespace {
@@ -129,11 +128,9 @@ int derive(void*, std::uint8_t* out, std::size_t size, const OSSL_PARAM* paramet
   return is_done ? 1 : 0;
 }
 
-OSSL_DISPATCH dispatch(int id, auto* function) {
-  return {id, reinterpret_cast<void (*)()>(function)};
-}
+}  // namespace
 
-const OSSL_ALGORITHM* list_algorithms(void*, int operation, int* no_cache) {
+const OSSL_ALGORITHM* key_schedule_algorithms() {
   static char context;
   static const std::array functions{dispatch(
                                         OSSL_FUNC_KDF_NEWCTX, +[](void*) -> void* { return &context; }),
@@ -141,26 +138,8 @@ const OSSL_ALGORITHM* list_algorithms(void*, int operation, int* no_cache) {
                                         OSSL_FUNC_KDF_FREECTX, +[](void*) {}),
                                     dispatch(OSSL_FUNC_KDF_DERIVE, derive), OSSL_DISPATCH{}};
   static const std::array<OSSL_ALGORITHM, 2> algorithms{
-      {{OSSL_KDF_NAME_TLS1_3_KDF, "provider=seawall", functions.data()}}};
-  *no_cache = 0;
-  return operation == OSSL_OP_KDF ? algorithms.data() : nullptr;
-}
-
-int start_provider(const OSSL_CORE_HANDLE*, const OSSL_DISPATCH*, const OSSL_DISPATCH** out, void**) {
-  static const std::array functions{dispatch(OSSL_FUNC_PROVIDER_QUERY_OPERATION, list_algorithms),
-                                    OSSL_DISPATCH{}};
-  *out = functions.data();
-  return 1;
-}
-
-}  // namespace
-
-const char* load_key_schedule() {
-  constexpr int keeping_the_default = 1;
-  static const bool is_loaded = OSSL_PROVIDER_add_builtin(nullptr, "seawall", start_provider) == 1 &&
-                                OSSL_PROVIDER_try_load(nullptr, "seawall", keeping_the_default) != nullptr;
-  if (!is_loaded) throw Error{"OpenSSL cannot load a provider"};
-  return "?provider=seawall";
+      {{OSSL_KDF_NAME_TLS1_3_KDF, kProviderProperty, functions.data()}}};
+  return algorithms.data();
 }
 
 }  // namespace seawall::inspector

@@ -6,7 +6,7 @@
 
 #include "base/bytes.hpp"
 #include "config/rule.hpp"
-#include "inspector/key_schedule.hpp"
+#include "inspector/provider.hpp"
 #include "seawall/base/error.hpp"
 
 namespace seawall::inspector {
@@ -94,7 +94,7 @@ int use_ticket_key(SSL*, unsigned char* name, unsigned char* iv, EVP_CIPHER_CTX*
 }
 
 Handle<SSL_CTX, SSL_CTX_free> make_context(const SSL_METHOD* method) {
-  Handle<SSL_CTX, SSL_CTX_free> context{SSL_CTX_new_ex(nullptr, load_key_schedule(), method)};
+  Handle<SSL_CTX, SSL_CTX_free> context{SSL_CTX_new_ex(nullptr, load_provider(), method)};
   if (!context || SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION) != 1 ||
       SSL_CTX_set_ciphersuites(
           context.get(), "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256") != 1)

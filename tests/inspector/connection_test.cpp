@@ -224,6 +224,21 @@ TEST_F(InspectedConnection, AClientThatAsksNothingGetsItsTicket) {
   });
 }
 
+// Without the group, clients would fall back to P-256 unnoticed.
+TEST_F(InspectedConnection, Tls13HasX25519) {
+  SSL_set1_groups_list(client_.get(), "X25519:P-256");
+  open(inspector::kHttp1);
+  EXPECT_EQ(SSL_version(client_.get()), TLS1_3_VERSION);
+  EXPECT_EQ(SSL_get_negotiated_group(client_.get()), NID_X25519);
+}
+
+TEST_F(InspectedConnection, Tls12HasX25519) {
+  SSL_set1_groups_list(client_.get(), "X25519:P-256");
+  SSL_set_max_proto_version(client_.get(), TLS1_2_VERSION);
+  open(inspector::kHttp1);
+  EXPECT_EQ(SSL_get_negotiated_group(client_.get()), NID_X25519);
+}
+
 TEST(OriginSocket, FindsOutWithinAMinuteThatTheOriginsHostIsGone) {
   const Descriptor trial{socket(AF_INET, SOCK_STREAM, 0)};
   if (const int on = 1; setsockopt(trial.get(), SOL_IP, IP_TRANSPARENT, &on, sizeof on) != 0)

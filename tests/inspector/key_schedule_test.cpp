@@ -1,4 +1,4 @@
-#include "inspector/key_schedule.hpp"
+#include "inspector/provider.hpp"
 
 #include <gtest/gtest.h>
 #include <openssl/core_names.h>
@@ -26,7 +26,7 @@ std::vector<std::uint8_t> derived_by(const Kdf& kdf, std::size_t size, const OSS
 }
 
 TEST(KeySchedule, IsPreferredAndDerivesWhatOpenSslsOwnDoes) {
-  const Kdf own = fetch_kdf(inspector::load_key_schedule());
+  const Kdf own = fetch_kdf(inspector::load_provider());
   const Kdf reference = fetch_kdf("provider=default");
   ASSERT_STREQ(OSSL_PROVIDER_get0_name(EVP_KDF_get0_provider(own.get())), "seawall");
 
