@@ -21,7 +21,7 @@ int list_capabilities(void*, const char* capability, OSSL_CALLBACK* callback, vo
   return key_share_capabilities(capability, callback, argument) ? 1 : 0;
 }
 
-bool add_provider() {
+OSSL_PROVIDER* add_provider() {
   // Outside the provider's start, in which OpenSSL may hold its locks.
   static void* const context = borrow_default_x25519();
   const auto start = [](const OSSL_CORE_HANDLE*, const OSSL_DISPATCH*, const OSSL_DISPATCH** out,
@@ -34,15 +34,15 @@ bool add_provider() {
     return 1;
   };
   constexpr int keeping_the_default = 1;
-  return OSSL_PROVIDER_add_builtin(nullptr, "seawall", start) == 1 &&
-         OSSL_PROVIDER_try_load(nullptr, "seawall", keeping_the_default) != nullptr;
+  if (OSSL_PROVIDER_add_builtin(nullptr, "seawall", start) != 1) return nullptr;
+  return OSSL_PROVIDER_try_load(nullptr, "seawall", keeping_the_default);
 }
 
 }  // namespace
 
 const char* load_provider() {
-  static const bool is_loaded = add_provider();
-  if (!is_loaded) throw Error{"OpenSSL cannot load a provider"};
+  static const OSSL_PROVIDER* const provider = add_provider();
+  if (provider == nullptr) throw Error{"OpenSSL cannot load a provider"};
   return "?provider=seawall";
 }
 
