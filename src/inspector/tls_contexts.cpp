@@ -55,6 +55,22 @@ int note_origin_certificate(X509_STORE_CTX* chain, void*) {
   return 1;
 }
 
+// A call of the generator costs the same for 16 bytes as for a thousand. Only for values that are no secret.
+bool fill_public_random(std::span<unsigned char> out) {
+  thread_local std::array<unsigned char, 1024> pool;
+  thread_local std::size_t left = 0;
+  if (left < out.size()) left = RAND_bytes(pool.data(), pool.size()) == 1 ? pool.size() : 0;
+  if (left < out.size()) return false;
+  left -= out.size();
+  std::copy_n(pool.data() + left, out.size(), out.begin());
+  return true;
+}
+
+// It opens nothing, since sessions are kept only in tickets.
+int make_session_id(SSL*, unsigned char* id, unsigned* size) {  // NOLINT(readability-non-const-parameter)
+  return fill_public_random({id, *size}) ? 1 : 0;
+}
+
 // OpenSSL's own key would last as long as the process, and open every recorded TLS 1.2 session of that time.
 // A client always comes to the same thread, so each has keys of its own.
 int use_ticket_key(SSL*, unsigned char* name, unsigned char* iv, EVP_CIPHER_CTX* cipher, EVP_MAC_CTX* mac,
@@ -78,7 +94,7 @@ int use_ticket_key(SSL*, unsigned char* name, unsigned char* iv, EVP_CIPHER_CTX*
 
   if (encrypts != 0) {
     std::ranges::copy(keys[0].name, name);
-    if (RAND_bytes(iv, EVP_CIPHER_get_iv_length(aes.get())) != 1) return -1;
+    if (!fill_public_random({iv, static_cast<std::size_t>(EVP_CIPHER_get_iv_length(aes.get()))})) return -1;
   }
   Key* key = std::ranges::find_if(
       keys, [&](const Key& each) { return std::equal(each.name.begin(), each.name.end(), name); });
@@ -131,6 +147,7 @@ TlsContexts::TlsContexts()
   SSL_CTX_set_cert_cb(server, choose_certificate, nullptr);
   SSL_CTX_set_msg_callback(server, count_key_update);
   SSL_CTX_set_num_tickets(server, 1);
+  SSL_CTX_set_generate_session_id(server, make_session_id);
   SSL_CTX_set_timeout(server, std::chrono::seconds{kTicketLife}.count());
   SSL_CTX_set_tlsext_ticket_key_evp_cb(server, use_ticket_key);
 
