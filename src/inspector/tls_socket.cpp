@@ -124,6 +124,7 @@ bool TlsSocket::send_close_notify() {
 }
 
 bool TlsSocket::discard_input() {
+  if (state_ == State::open && !readable_ && !peer_has_closed_) return false;  // epoll will tell of more.
   constexpr std::size_t at_once = 1 << 20;
   ssize_t size = 0;
   do {
