@@ -2,6 +2,7 @@
 
 #include <openssl/core_dispatch.h>
 #include <openssl/core_names.h>
+#include <openssl/crypto.h>
 #include <openssl/params.h>
 #include <openssl/provider.h>
 #include <openssl/rand.h>
@@ -98,6 +99,8 @@ const OSSL_PARAM* list_generation_parameters(void*, void*) {
 }  // namespace
 
 void* borrow_default_x25519() {
+  // Asking before the system's configuration is read would turn the default provider on.
+  OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, nullptr);
   if (OSSL_PROVIDER_available(nullptr, "default") != 1) return nullptr;
   borrowed.provider = OSSL_PROVIDER_load(nullptr, "default");
   if (borrowed.provider == nullptr) return nullptr;

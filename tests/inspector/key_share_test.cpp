@@ -2,9 +2,12 @@
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/provider.h>
+#include <sys/mman.h>
 
+#include <fstream>
 #include <set>
 
+#include "base/descriptor.hpp"
 #include "base/handle.hpp"
 #include "inspector/provider.hpp"
 #include "support/dice.hpp"
@@ -66,6 +69,20 @@ TEST(KeyShare, EachIsNewAndAgreesWithOpenSslsOwn) {
 TEST(KeyShare, APointOfSmallOrderIsRefused) {
   for (const X25519Bytes& share : {X25519Bytes{0}, X25519Bytes{1}})
     EXPECT_FALSE(shared_secret(new_x25519_key(), share, inspector::load_provider()));
+}
+
+// In a new process, since OpenSSL reads its configuration once.
+TEST(KeyShare, TheDefaultProviderStaysOffWhereTheSystemHasTurnedItOff) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto load = [] {
+    const Descriptor file{memfd_create("openssl.cnf", 0)};
+    const std::string path = "/proc/self/fd/" + std::to_string(file.get());
+    std::ofstream{path} << "openssl_conf = a\n[a]\nproviders = b\n[b]\nbase = c\n[c]\nactivate = 1\n";
+    setenv("OPENSSL_CONF", path.c_str(), 1);
+    inspector::load_provider();
+    std::_Exit(OSSL_PROVIDER_available(nullptr, "default") == 1 || new_x25519_key() ? 1 : 0);
+  };
+  EXPECT_EXIT(load(), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace
