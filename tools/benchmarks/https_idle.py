@@ -15,8 +15,9 @@ from .measurement import Measurement
 
 CONNECTIONS = 50_000
 PORT = 8443
-# What one process, or one thread of the inspector, is given. The inspector has two sockets for each.
-PER_PROCESS = MOST_FILES * 2 // 5
+# What one process, or one thread of the inspector, is given. The inspector has two sockets for each, and
+# spreads subnets over its threads by a random hash, so one may get far more than its share.
+PER_PROCESS = MOST_FILES // 4
 
 
 def _open(namespace: str, numbers: range) -> None:
