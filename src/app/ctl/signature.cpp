@@ -28,7 +28,7 @@ Exit signature(const Invocation& invocation) {
   if ((action.empty() || action == "list") && !has_id)
     return calling(&Admin::ListSignatures, render_signatures)(invocation);
   if ((action != "keep" && action != "discard") || !has_id)
-    throw Failure(Exit::usage, R"(write "keep ID", "discard ID" or "list")");
+    throw Failure(Exit::usage, R"(write "keep N", "discard N" or "list")");
   const auto render = [&](const v1::SignatureReply& reply) {
     return line("{} signature {}", action == "keep" ? "keeping" : "discarded", reply.signature().id());
   };
@@ -42,7 +42,7 @@ std::vector<Command> signature_commands() {
            "Show the signatures that were learnt of floods, and keep or discard one",
            {"signature list", "signature keep 3", "signature discard 3 --comment 'our new app'"},
            {{"action", "ACTION", "keep, discard, or by default list"},
-            {"id", "ID", "The signature's number"},
+            {"id", "N", "The signature's number"},
             kServiceOption,
             kCommentOption},
            signature}};
