@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "base/prefix_set.hpp"
 #include "config/hosts.hpp"
 #include "config/service.hpp"
 #include "quota/rules/allowance.hpp"
@@ -63,6 +65,8 @@ struct Rule {
   std::vector<std::string> ja4;
   std::vector<HeaderPattern> headers;
   std::vector<std::string> header_order;  // See rules/header_order.hpp.
+  // The networks of `asn` and of `country`. The client must be in each set.
+  std::vector<std::shared_ptr<const PrefixSet>> networks;
   std::vector<RuleKey> key{RuleKey{}};
   Rate limit;
   RuleAction action = RuleAction::reject;

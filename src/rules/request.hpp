@@ -14,6 +14,8 @@ struct Requester {
   Address address;
   ClientId client{address};
   bool is_known = true;  // If not, a trusted proxy has named no client, and `address` is the proxy's.
+
+  const Address* known_address() const { return is_known ? &address : nullptr; }
 };
 
 // Counts a request in Redis and waits for the reply. Nothing if Redis is down.

@@ -92,7 +92,7 @@ Decision RequestPolicy::decide_hello(const Request& hello, bool verified, bool i
     if (!matched.limited.empty())
       return {Reason::request_signature, kSignatureRetrySeconds, {matched.limited[0], {.allowed = false}}};
   }
-  snapshot_.rules->match_hello(hello.head, service_.id, hello.ja4, matched);
+  snapshot_.rules->match_hello(hello.head, service_.id, hello.ja4, matched, hello.from.known_address());
   RuleMatch applied;
   for (const config::Rule* rule : matched.limited) {
     if (is_proven || !rule->limit.is_on()) applied.limited.push_back(rule);

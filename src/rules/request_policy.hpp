@@ -107,7 +107,8 @@ class RequestPolicy {
  private:
   Decision admit(const Requester& from, std::optional<Reason> ban, Unit unit, std::uint32_t amount) const;
   void match(const Request& request, RuleMatch& out) const {
-    snapshot_.rules->match(request.head, service_.id, now_, request.worker, out, request.ja4);
+    snapshot_.rules->match(request.head, service_.id, now_, request.worker, out, request.ja4,
+                           request.from.known_address());
     if (request.challenge_all || out.may_challenge()) apply_exemptions(request, out);
   }
   void apply_exemptions(const Request& request, RuleMatch& out) const;

@@ -135,8 +135,15 @@ struct RuleSet::Group {
 class RuleSet::Matcher {
  public:
   Matcher(const RuleSet& set, const http::RequestHead& request, ServiceId service, Instant now,
-          unsigned worker, std::string_view ja4, RuleMatch& out)
-      : set_(set), request_(request), service_(service), now_(now), worker_(worker), ja4_(ja4), out_(out) {}
+          unsigned worker, std::string_view ja4, const Address* client, RuleMatch& out)
+      : set_(set),
+        request_(request),
+        service_(service),
+        now_(now),
+        worker_(worker),
+        ja4_(ja4),
+        client_(client),
+        out_(out) {}
 
   void match_hello() { consider(*set_.for_hellos_); }
 
@@ -210,10 +217,17 @@ class RuleSet::Matcher {
             std::ranges::equal(without_final_slash(path_), without_final_slash(rule.path), {}, to_lower,
                                to_lower)) &&
            (rule.ja4.empty() || std::ranges::binary_search(rule.ja4, ja4_)) &&
+           (rule.networks.empty() || is_from_networks_of(rule)) &&
            (rule.header_order.empty() || has_header_order(request_, rule.header_order)) &&
            (rule.headers.empty() ||
             header_matches().has_all(compiled.headers.first_of(compiled.index_of(rule)),
                                      rule.headers.size()));
+  }
+
+  bool is_from_networks_of(const config::Rule& rule) const {
+    return client_ != nullptr && std::ranges::all_of(rule.networks, [&](const auto& networks) {
+             return networks->overlapping(Prefix{client_->untranslated()}) != nullptr;
+           });
   }
 
   const HeaderConditions::Matches& header_matches() {
@@ -260,6 +274,7 @@ class RuleSet::Matcher {
   Instant now_;
   unsigned worker_;
   std::string_view ja4_;
+  const Address* client_;
   RuleMatch& out_;
   std::string_view path_;  // The reading that is being matched.
   std::optional<std::string_view> host_;
@@ -355,9 +370,9 @@ RuleSet RuleSet::with_challenges(std::span<const PathChallenge> challenges) cons
 }
 
 void RuleSet::match(const http::RequestHead& request, ServiceId service, Instant now, unsigned worker,
-                    RuleMatch& out, std::string_view ja4) const {
+                    RuleMatch& out, std::string_view ja4, const Address* client) const {
   out.clear();
-  Matcher matcher{*this, request, service, now, worker, ja4, out};
+  Matcher matcher{*this, request, service, now, worker, ja4, client, out};
   const std::optional<std::string_view> plain = http::plain_path_of(request.target());
   if (!plain || matcher.match_prefixes(*plain)) matcher.match_every_reading();
   // The challenge's page must reach Seawall here, whichever requests are challenged.
@@ -365,9 +380,9 @@ void RuleSet::match(const http::RequestHead& request, ServiceId service, Instant
 }
 
 void RuleSet::match_hello(const http::RequestHead& hello, ServiceId service, std::string_view ja4,
-                          RuleMatch& out) const {
+                          RuleMatch& out, const Address* client) const {
   out.clear();
-  Matcher{*this, hello, service, {}, kNotAWorker, ja4, out}.match_hello();
+  Matcher{*this, hello, service, {}, kNotAWorker, ja4, client, out}.match_hello();
 }
 
 }  // namespace seawall::rules

@@ -92,13 +92,14 @@ class RuleSet {
   bool applies_to_hellos(ServiceId service) const { return applies_to_hellos_[service]; }
 
   // A rule or a challenge matches if any common server's reading of the path does. Replaces `out`, whose
-  // pointers live as long as this set. A worker neither allocates nor locks here.
+  // pointers live as long as this set. A worker neither allocates nor locks here. Without a `client`, no
+  // rule with `networks` matches.
   void match(const http::RequestHead& request, ServiceId service, Instant now, unsigned worker,
-             RuleMatch& out, std::string_view ja4 = {}) const;
+             RuleMatch& out, std::string_view ja4 = {}, const Address* client = nullptr) const;
   // The same for a ClientHello, whose server name is the host of `hello`. It matches only rules that apply
   // to hellos, and signatures with no conditions but `ja4`, `services` and `hosts`.
-  void match_hello(const http::RequestHead& hello, ServiceId service, std::string_view ja4,
-                   RuleMatch& out) const;
+  void match_hello(const http::RequestHead& hello, ServiceId service, std::string_view ja4, RuleMatch& out,
+                   const Address* client = nullptr) const;
 
   // Only for a set of signatures: the requests and connections that each has refused. Any thread may read
   // them. A name that the set does not have has 0.

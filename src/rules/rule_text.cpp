@@ -100,6 +100,7 @@ std::string to_toml(const config::Rule& rule) {
 
 std::string describe_client_conditions(const config::Rule& rule) {
   std::vector<std::string_view> parts;
+  if (!rule.networks.empty()) parts.emplace_back("the client's network");
   if (rule.uses_ja4()) parts.emplace_back("JA4");
   for (const config::HeaderPattern& header : rule.headers) parts.emplace_back(header.name);
   if (!rule.header_order.empty()) parts.emplace_back("the order of headers");

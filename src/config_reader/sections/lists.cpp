@@ -26,7 +26,7 @@ void warn_of_overlap(const Value& value, const PrefixList& list, const PrefixSet
 
 // The key or the item that a blocklist comes from. A last good copy may have none.
 const Value& origin_of(const PrefixList& list, const Value& table) {
-  if (const Value* written = table.member("block"); written && written->name() == list.source)
+  if (const Value* written = table.member("block"); written && list.source.starts_with(written->name()))
     return *written;
   const std::span<const Value> files = table.member("block_files")->items();
   const auto found = std::ranges::find(files, std::filesystem::path{list.source}, &Value::path);
@@ -34,12 +34,6 @@ const Value& origin_of(const PrefixList& list, const Value& table) {
 }
 
 }  // namespace
-
-PrefixList read_inline_list(const Value& value) {
-  PrefixList list{.source = value.name(), .entries = value.items().size()};
-  for (const Value& item : value.items()) list.prefixes.push_back(item.prefix());
-  return list;
-}
 
 PrefixList read_list_file(const Value& value, lists::ListUse use, Loading& loading) {
   constexpr std::size_t kMostCachedPrefixes = 100'000;
@@ -68,10 +62,11 @@ void warn_of_overlaps(const Value& table, const ListsConfig& lists, std::span<co
   warn(prefixes_of(lists.trusted_proxies, &PrefixList::prefixes), "trusted proxy", "the blocklist wins");
 }
 
-void read_lists(Section& section, ListsConfig& lists, Loading& loading) {
+void read_lists(Section& section, Config& config, Loading& loading) {
+  ListsConfig& lists = config.lists;
   for (const ListKind& kind : kListKinds) {
     std::vector<PrefixList>& own = lists.*kind.lists;
-    if (const Value* value = section.find(kind.key)) own.push_back(read_inline_list(*value));
+    if (const Value* value = section.find(kind.key)) read_inline_list(*value, kind, config, own);
     for (const Value& file : section.items(kind.files_key))
       own.push_back(read_list_file(file, kind.use, loading));
   }

@@ -22,7 +22,7 @@ void read_escalation(Section& section, Escalation& escalation);
 void read_filter(Section& section, Filter& filter);
 void read_fleet(Section& section, Config& config);
 void read_inspector(Section& section, Config& config);
-void read_lists(Section& section, ListsConfig& lists, Loading& loading);
+void read_lists(Section& section, Config& config, Loading& loading);
 void read_quota(Section& section, QuotaSettings& settings);
 void read_rule(Section& section, Rule& rule, const Config& node);
 void read_slow_attacks(Section& section, SlowLimits& limits);
@@ -36,6 +36,8 @@ void read_service_ports(Section& section, Service& service);
 
 // Readers that look up their own keys in the enclosing table.
 void read_ports(Section& top, Config& config);
+void read_geoip(Section& top, Config& config);
+void read_rule_networks(Section& section, Rule& rule, const Config& node);
 void read_limits(Section& parent, PerUnit<Limit>& limits);
 
 // Values that several sections have.
@@ -60,7 +62,9 @@ inline constexpr std::array kListKinds{
     ListKind{"trusted_proxies", "trusted_proxies_files", lists::ListUse::allow, &ListsConfig::trusted_proxies,
              &OwnLists::trusted_proxies}};
 
-PrefixList read_inline_list(const Value& value);
+// Adds a list of the prefixes that are written out, and one for each "asn:" and "country:".
+void read_inline_list(const Value& value, const ListKind& kind, const Config& node,
+                      std::vector<PrefixList>& lists);
 PrefixList read_list_file(const Value& value, lists::ListUse use, Loading& loading);
 // Warns of each blocklist of a `lists` table that overlaps what it is unlikely to be meant for.
 void warn_of_overlaps(const Value& table, const ListsConfig& lists, std::span<const Service> services);

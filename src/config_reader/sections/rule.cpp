@@ -143,7 +143,8 @@ void read_counting(Section& section, Rule& rule) {
 // would take a site down if its limit were forgotten, so it must say "deny".
 void settle_refusal(Section& section, Rule& rule) {
   const Value* limit = section.find("limit");
-  const bool picks_clients = !rule.ja4.empty() || !rule.headers.empty() || !rule.header_order.empty();
+  const bool picks_clients =
+      !rule.ja4.empty() || !rule.headers.empty() || !rule.header_order.empty() || !rule.networks.empty();
   if (rule.action == RuleAction::reject && limit == nullptr && picks_clients) rule.action = RuleAction::deny;
   if (rule.action != RuleAction::deny) return;
   if (limit != nullptr) limit->refuse(R"(does not go with action = "deny", which refuses every match)");
@@ -181,6 +182,7 @@ std::string read_method(const Value& value) {
 void read_rule(Section& section, Rule& rule, const Config& node) {
   rule.name = section.require("name").identifier();
   read_conditions(section, rule);
+  read_rule_networks(section, rule, node);
   read_action(section, rule);
   read_counting(section, rule);
   settle_refusal(section, rule);

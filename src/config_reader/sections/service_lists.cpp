@@ -112,7 +112,7 @@ void read_service_lists(Section& section, ParsedService& parsed, const Config& n
     const Value* files = section.find(kind.files_key);
     if (written == nullptr && files == nullptr) continue;
     std::vector<PrefixList>& lists = parsed.lists.*kind.lists;
-    if (written != nullptr) lists.push_back(read_inline_list(*written));
+    if (written != nullptr) read_inline_list(*written, kind, node, lists);
     const bool is_complete = read_files(section.items(kind.files_key), kind, parsed, loading);
     for (PrefixList& list : lists) list.service = service.name;
 

@@ -52,7 +52,8 @@ void read_config(Section& top, Config& config, Loading& loading) {
   top.table("slow_attacks", read_slow_attacks, defaults.slow);
   top.table("challenge", read_challenge, config.challenge);
   top.table("quota", read_quota, config.quota);
-  top.table("lists", read_lists, config.lists, loading);
+  read_geoip(top, config);
+  top.table("lists", read_lists, config, loading);
   read_services_and_rules(top, defaults, config, loading);  // They build on all of the above.
 }
 

@@ -157,7 +157,9 @@ bool SiteSelector::objects_to(const PacketContext& named, const config::Service&
   }
   const auto has_match = [&](const rules::RuleSet* rules) {
     rules::RuleMatch matched;
-    if (rules != nullptr) rules->match(head, named.service->id, state_.poll.now, state_.worker, matched, ja4);
+    if (rules != nullptr)
+      rules->match(head, named.service->id, state_.poll.now, state_.worker, matched, ja4,
+                   &named.packet.source);
     return matched.challenged || !matched.limited.empty();
   };
   const rules::Snapshot& policy = *state_.poll.policy;
