@@ -12,6 +12,6 @@ foreach script : ['solve', 'link', 'form']
 endforeach
 configure_file(input: 'page/assets.hpp.in', output: 'assets.hpp', configuration: assets)
 
-challenge_lib = static_library('challenge', 'cross_origin.cpp', 'page.cpp', 'passes.cpp',
+challenge_lib = static_library('challenge', 'cross_origin.cpp', 'page.cpp', 'passes.cpp', 'visitor.cpp',
   dependencies: [config, http])
 challenge = declare_dependency(link_with: challenge_lib, dependencies: [config, http])

@@ -5,33 +5,10 @@
 #include "assets.hpp"
 #include "challenge/cross_origin.hpp"
 #include "challenge/passes.hpp"
+#include "challenge/visitor.hpp"
 
 namespace seawall::challenge {
 namespace {
-
-constexpr std::size_t kLongestShownHost = 260;
-
-std::string as_html(std::string_view text) {
-  std::string html;
-  for (const char letter : text) {
-    const bool special = contains("&<>\"'`", {&letter, 1});
-    special ? html += fmt::format("&#{};", int{letter}) : html += letter;
-  }
-  return html;
-}
-
-std::string contact_html(std::string_view contact) {
-  if (contact.empty()) return "the people who run this site";
-  const bool web = contact.starts_with("https://") || contact.starts_with("http://");
-  const bool mail = contains(contact, "@") && !contains(contact, ":");
-  if (contains(contact, " ") || !(web || mail)) return as_html(contact);
-  return fmt::format(R"(<a href="{0}{1}">{1}</a>)", web ? "" : "mailto:", as_html(contact));
-}
-
-// The client wrote the host, and a template may put it anywhere, so only what a host name can hold is kept.
-std::string_view shown_host(std::string_view host) {
-  return host.size() <= kLongestShownHost && is_word(host, ".-_:[]") ? host : "This site";
-}
 
 std::string widget_html(const http::RequestHead& request, std::string_view token, unsigned difficulty) {
   constexpr std::string_view for_link =

@@ -168,7 +168,7 @@ Reference Reference::parse(std::string_view text) {
     if (const Reference reference{ClientId{address}, *second}; reference.to_string() == lowered)
       return reference;
   }
-  throw Error{quote(text) + " is not a reference from a challenge page: it is cut short or mistyped"};
+  throw Error{quote(text) + " is not a reference from one of Seawall's pages: it is cut short or mistyped"};
 }
 
 }  // namespace seawall::challenge

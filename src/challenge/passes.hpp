@@ -93,7 +93,7 @@ class PassKeys {
 // Whether the request has an answer's cookie, be it right or wrong.
 bool carries_answer(const http::RequestHead& request);
 
-// What the challenge's page gives a visitor to quote. It is no secret: it holds their address and the time.
+// What a challenge or a 429 gives a visitor to quote. It is no secret: it holds their address and the time.
 struct Reference {
   ClientId client;
   std::uint32_t second = 0;

@@ -4,7 +4,7 @@
 
 #include "challenge/cross_origin.hpp"
 #include "challenge/page.hpp"
-#include "challenge/passes.hpp"
+#include "challenge/visitor.hpp"
 
 namespace seawall::slowpath::pages {
 namespace {
@@ -73,6 +73,22 @@ Response own_response_of(const config::Rule& rule, const RequestHead& request, s
   return response;
 }
 
+// It is terse so that it fits one segment, which is all that a connection that goes on can be sent.
+std::string over_limit_page(const RequestHead& request, std::string_view wait, const Help& help) {
+  return fmt::format(
+      FMT_COMPILE(
+          "<!DOCTYPE html><html lang=en><meta name=viewport content=\"width=device-width\">"
+          "<link rel=icon href=data:,><title>Too many requests</title>"
+          "<style>html{{color-scheme:light dark;font:1.05rem/1.55 system-ui,sans-serif;max-width:33rem;"
+          "margin:16vh auto;padding:0 1.5rem;overflow-wrap:anywhere}}h1{{font-size:1.7rem}}"
+          "footer{{margin-top:2.5rem;padding-top:1rem;border-top:1px solid #8886;font-size:.9rem}}"
+          "code{{white-space:nowrap}}</style><h1>Too many requests</h1>"
+          "<p><b>{}</b> cannot take more requests from you just now.<p>Try again in {}."
+          "<footer>Stuck here? Contact {} and quote the reference <code>{}</code>.</footer>\n"),
+      challenge::shown_host(request.host()), wait, challenge::contact_html(help.contact),
+      help.reference.to_string());
+}
+
 }  // namespace
 
 // The first two are those of draft-ietf-httpapi-ratelimit-headers. The other three are from its early
@@ -87,16 +103,27 @@ Response::Headers rate_limit_headers(const config::Rule& rule, std::uint32_t rem
           {"RateLimit-Reset", std::to_string(reset)}};
 }
 
-Response over_limit(const RequestHead& request, std::uint32_t retry_after, const config::Rule* rule) {
+// Another origin may not read the reference, which has the visitor's address.
+bool shows_help(const RequestHead& request) {
+  return http::preferred_type(request) == http::MediaType::html && !challenge::is_cross_origin_fetch(request);
+}
+
+Response over_limit(const RequestHead& request, std::uint32_t retry_after, const config::Rule* rule,
+                    const Help* help) {
   if (rule != nullptr && rule->action == config::RuleAction::respond)
     return own_response_of(*rule, request, retry_after);
   Response response{429, "Too Many Requests"};
   if (rule != nullptr) response.headers = rate_limit_headers(*rule, 0, retry_after);
-  return explained(
-      request, retry_later(request, std::move(response), retry_after), "too_many_requests",
-      "Too many requests",
-      fmt::format(FMT_COMPILE("Try again in {} second{}."), retry_after, retry_after == 1 ? "" : "s"),
-      fmt::format(FMT_COMPILE(R"(,"retry_after":{})"), retry_after));
+  response = retry_later(request, std::move(response), retry_after);
+  const std::string wait = challenge::wait_in_words(retry_after);
+  if (help != nullptr && shows_help(request)) {
+    response.content_type = kHtml;
+    response.body = over_limit_page(request, wait, *help);
+    return response;
+  }
+  return explained(request, std::move(response), "too_many_requests", "Too many requests",
+                   fmt::format(FMT_COMPILE("Try again in {}."), wait),
+                   fmt::format(FMT_COMPILE(R"(,"retry_after":{})"), retry_after));
 }
 
 Response body_too_large(const RequestHead& request) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "challenge/passes.hpp"
 #include "config/challenge_settings.hpp"
 #include "config/rule.hpp"
 #include "http/response.hpp"
@@ -19,9 +20,18 @@ struct PassCookie {
   std::uint32_t seconds_left = 0;
 };
 
-// A 429, or the rule's own response. `rule` is null if a limit of the service refused the request.
-Response over_limit(const RequestHead& request, std::uint32_t retry_after,
-                    const config::Rule* rule = nullptr);
+// What a page tells a visitor who needs help.
+struct Help {
+  challenge::Reference reference;
+  std::string_view contact;
+};
+
+// A 429, or the rule's own response. `rule` is null if a limit of the service refused the request. Without
+// `help`, a browser gets a page of one line.
+Response over_limit(const RequestHead& request, std::uint32_t retry_after, const config::Rule* rule = nullptr,
+                    const Help* help = nullptr);
+// Whether over_limit() would show the `help`.
+bool shows_help(const RequestHead& request);
 Response body_too_large(const RequestHead& request);
 Response head_too_large(const RequestHead& request);
 Response unavailable(const RequestHead& request, std::uint32_t retry_after);

@@ -100,7 +100,8 @@ void Responder::respond_once(const net::Packet& packet, const SlowPathRequest& r
   const http::RequestHead head{text.substr(0, http::head_size(text).value_or(text.rfind('\n') + 1))};
   const RefusedRequest request{head, refusal, call.policy, call.now, call.now};
   std::string_view response = selector_.select_text(request);
-  if (response.size() > refusal.options.room_in(packet)) response = selector_.shortest_text(request);
+  if (const std::size_t room = refusal.options.room_in(packet); response.size() > room)
+    response = selector_.shorter_text(request, room);
   call.sink.send(packet.link(), packet.flow(net::Toward::origin),
                  {.seq = packet.ack(),
                   .ack = refusal.request_end,

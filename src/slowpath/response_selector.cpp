@@ -12,6 +12,12 @@ bool keeps_connection(const engine::SlowPathRequest& refusal) {
   return refusal.kind == engine::SlowPathRequest::Kind::respond;
 }
 
+http::Response finished(http::Response response, const RefusedRequest& request) {
+  response.keeps_connection = keeps_connection(request.refusal);
+  response.headers.emplace_back("Date", http::format_date(second_of(request.now)));
+  return response;
+}
+
 }  // namespace
 
 std::string_view ResponseSelector::select_text(const RefusedRequest& request) {
@@ -30,16 +36,24 @@ std::string_view ResponseSelector::select_text(const RefusedRequest& request) {
   const std::tuple key{second,  refusal.retry_after,       refusal.rule, limit,
                        is_head, keeps_connection(refusal), accept,       origin};
   Cached429& cached = cache_[(accept.size() + origin.size() + refusal.retry_after) % cache_.size()];
-  if (!cached.text.empty() && cached.key == key) {
+  if (!cached.text.empty() && cached.key == key && !cached.is_personal) {
     stats_.too_many_requests.add();
   } else {
     cached.key = key;
+    cached.is_personal = http::preferred_type(head) == http::MediaType::html;
     http::serialize(select(request), head, cached.text);
   }
   return cached.text;
 }
 
-std::string_view ResponseSelector::shortest_text(const RefusedRequest& request) {
+std::string_view ResponseSelector::shorter_text(const RefusedRequest& request, std::size_t room) {
+  const engine::SlowPathRequest& refusal = request.refusal;
+  if (pages::shows_help(request.head)) {
+    const config::Rule* rule = request.policy.rules->find(refusal.rule);
+    http::serialize(finished(pages::over_limit(request.head, refusal.retry_after, rule), request),
+                    request.head, text_);
+    if (text_.size() <= room) return text_;
+  }
   http::serialize({.status = 429,
                    .reason = "Too Many Requests",
                    .headers = {{"Retry-After", std::to_string(request.refusal.retry_after)},
@@ -50,17 +64,17 @@ std::string_view ResponseSelector::shortest_text(const RefusedRequest& request) 
 }
 
 http::Response ResponseSelector::select(const RefusedRequest& request) {
-  http::Response response = select_undated(request);
-  response.keeps_connection = keeps_connection(request.refusal);
-  response.headers.emplace_back("Date", http::format_date(second_of(request.now)));
-  return response;
+  return finished(select_undated(request), request);
 }
 
 http::Response ResponseSelector::select_undated(const RefusedRequest& request) {
   const engine::SlowPathRequest& refusal = request.refusal;
   if (refusal.answer == Answer::too_many_requests) {
     stats_.too_many_requests.add();
-    return pages::over_limit(request.head, refusal.retry_after, request.policy.rules->find(refusal.rule));
+    const pages::Help help{{refusal.client, second_of(request.now)},
+                           request.policy.challenge_of(refusal.service).contact};
+    return pages::over_limit(request.head, refusal.retry_after, request.policy.rules->find(refusal.rule),
+                             &help);
   }
   if (refusal.answer == Answer::misdirected) return pages::misdirected(request.head);
   if (refusal.answer == Answer::body_too_large) return pages::body_too_large(request.head);

@@ -33,8 +33,8 @@ class ResponseSelector {
   http::Response select(const RefusedRequest& request);
   // What select() gives, as HTTP/1.1. The text is valid until the next call.
   std::string_view select_text(const RefusedRequest& request);
-  // A 429 of at most SlowPathRequest::kLeastRoom bytes, for when the usual one does not fit its segment.
-  std::string_view shortest_text(const RefusedRequest& request);
+  // For when the usual 429 does not fit its segment, which has at least SlowPathRequest::kLeastRoom.
+  std::string_view shorter_text(const RefusedRequest& request, std::size_t room);
 
  private:
   struct RecentVerification {
@@ -49,6 +49,7 @@ class ResponseSelector {
     std::tuple<std::uint32_t, std::uint32_t, std::uint64_t, config::Rate, bool, bool, std::string,
                std::string>
         key;
+    bool is_personal = false;  // A page names its host and its client, so it serves no other request.
     std::string text;
   };
 

@@ -209,7 +209,8 @@ void check_pages(const RequestHead& head) {
   const engine::SlowPathRequest over_limit{.answer = Answer::too_many_requests, .retry_after = 1};
   const std::string_view refusal = selector.select_text({head, over_limit, policy, test::kStart});
   check_response(head, refusal, 7);
-  require(refusal == text_of(slowpath::pages::over_limit(head, 1)),
+  const slowpath::pages::Help help{{{}, second_of(test::kStart)}, ""};
+  require(refusal == text_of(slowpath::pages::over_limit(head, 1, nullptr, &help)),
           "an answer does not depend on earlier requests");
   check_response(
       head, text_of(slowpath::pages::challenge_required(head, "token", "reference", *policy.challenge)), 7);

@@ -144,6 +144,21 @@ def test_frames_in_another_site_load_and_stay_cross_site(browser, visit):
     assert browser.execute_script("return location.href") == visit.start
 
 
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_a_frame_without_cookies_offers_a_tab_that_stays_cross_site(browser, visit):
+    url = visit.begin("http", "other.test")
+    opener = browser.current_window_handle
+    show(browser, f'<iframe src="{url}" width=600 height=600></iframe>')
+    browser.switch_to.frame(0)
+    wait_for(browser, "document.body.innerText.includes('in a new tab')")
+    browser.find_element("css selector", "a[target=_blank]").click()
+    assert "S" not in visit.arrival()["cookies"]
+    browser.switch_to.window(next(handle for handle in browser.window_handles if handle != opener))
+    wait_to_land_on(browser, url)
+    browser.close()
+    browser.switch_to.window(opener)
+
+
 @pytest.mark.parametrize("scheme, host, attributes", [
     ("https", "other.test", ""), ("http", "other.test", "rel=noreferrer"), ("http", "sub.{site}", "")])
 def test_another_sites_form_is_not_sent_again_and_works_from_there(browser, visit, scheme, host, attributes):

@@ -67,6 +67,33 @@ TEST(TooManyRequests, IsNeverTheOneThatWasCachedForAnotherRequest) {
   }
 }
 
+TEST(TooManyRequests, TellsAVisitorWhomToAskAndHowLongToWait) {
+  config::Config config = with_rule({.name = "search", .limit = {100, 86400}});
+  config.challenge.contact = "help@shop.example";
+  const rules::Snapshot policy = rules::make_snapshot(config);
+  slowpath::Stats stats;
+  slowpath::ResponseSelector selector{{}, stats};
+  const auto page_for = [&](std::string_view client, const std::string& more, std::size_t room = 0) {
+    const std::string text =
+        "GET / HTTP/1.1\r\nHost: www.shop.example\r\nAccept: text/html\r\n" + more + "\r\n";
+    const engine::SlowPathRequest refusal{
+        .retry_after = 37549, .client = ClientId{address(client)}, .rule = policy.rules->all()[0].id};
+    const slowpath::RefusedRequest request{http::RequestHead{text}, refusal, policy, kStart};
+    return std::string{room == 0 ? selector.select_text(request) : selector.shorter_text(request, room)};
+  };
+  for (const char* client : {"192.0.2.1", "2001:db8::1"}) {
+    const std::string page = page_for(client, "");
+    EXPECT_THAT(
+        page, testing::AllOf(
+                  HasSubstr("<b>www.shop.example</b>"), HasSubstr("in 11 hours."), HasSubstr("mailto:help@"),
+                  HasSubstr(challenge::Reference{ClientId{address(client)}, second_of(kStart)}.to_string())));
+    EXPECT_LE(page.size(), 1208U) << "what one segment holds";
+  }
+  EXPECT_THAT(page_for("192.0.2.1", "Origin: http://other.test\r\n"), testing::Not(HasSubstr("sw-")));
+  EXPECT_THAT(page_for("192.0.2.1", "", 700),
+              testing::AllOf(HasSubstr("in 11 hours."), testing::Not(HasSubstr("sw-"))));
+}
+
 TEST(TooManyRequests, FollowsAccept) {
   const std::vector<std::pair<std::string, std::string>> rows{
       {"*/*", "application/json"},

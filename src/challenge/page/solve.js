@@ -1,5 +1,5 @@
 // Solves the challenge and sends the answer. It runs in one function with link.js or form.js, which define
-// onSolved() and onStuck(message).
+// onSolved(), onStuck(message) and onNewTab(click).
 
 var box = document.getElementById("seawall");
 var status = box.querySelector("p"), bar = box.querySelector("progress"), button = box.querySelector("button");
@@ -109,6 +109,19 @@ function sendAnswer(tries) {
     .then(function (reply) { onReply(reply.status === 503); }, function () { onReply(true); });
 }
 
+function isFramedByAnother() {
+  try { return top.location.origin !== location.origin; } catch (refused) { return true; }
+}
+
+// Many browsers give such a frame no cookies at all.
+if (top !== self && isFramedByAnother()) {
+  var link = box.appendChild(document.createElement("p")).appendChild(document.createElement("a"));
+  link.textContent = "Open " + location.host + " in a new tab";
+  link.href = location.origin + "/";
+  link.target = "_blank";
+  link.rel = "noreferrer";
+  link.onclick = onNewTab;
+}
 // A frame in another site's page can keep no other kind of cookie.
 if (top !== self && !keepsCookies()) sameSite = "None; Secure; Partitioned";
 if (!keepsCookies()) return onStuck("This check needs cookies. Allow them for this site.");
