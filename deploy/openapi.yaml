@@ -314,6 +314,71 @@ paths:
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/NoToken"}
         "403": {$ref: "#/components/responses/Forbidden"}
+  /edge/timeline:
+    get:
+      summary: Mean rates over the last hour or another range, in about 100 steps
+      parameters:
+        - $ref: "#/components/parameters/service"
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/until"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/TimelineReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+  /edge/attacks:
+    get:
+      summary: The records of attacks, the latest first
+      parameters:
+        - $ref: "#/components/parameters/service"
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/until"
+        - {name: id, in: query, description: Only that one, schema: {type: integer}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 50}, example: 10}
+        - {name: brief, in: query, description: Leaves out the lists from `sources` on, schema: {type: boolean}}
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/AttacksReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+  /edge/attacks/page:
+    get:
+      summary: An attack as a page that needs no other file
+      parameters:
+        - {name: id, in: query, required: true, schema: {type: integer}, example: 12}
+      responses:
+        "200":
+          description: Done
+          content: {text/html: {}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+  /edge/attacks/pcap:
+    get:
+      summary: An attack's sample of packets. A read-only token cannot have it.
+      parameters:
+        - {name: id, in: query, required: true, schema: {type: integer}, example: 12}
+      responses:
+        "200":
+          description: Done
+          content: {application/vnd.tcpdump.pcap: {}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+  /edge/access:
+    get:
+      summary: What the token allows
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/AccessReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
   /edge/events:
     get:
       summary: Past events, the oldest first
@@ -538,8 +603,8 @@ paths:
         "401": {$ref: "#/components/responses/NoToken"}
   /:
     get:
-      summary: The status page
-      description: It holds no data, and reads /edge/ with a token that is typed into it.
+      summary: The console
+      description: It holds no data, and calls /edge/ with a token that is typed into it.
       security: [{token: []}, {}]
       responses:
         "200": {description: Done, content: {text/html: {}}}
@@ -967,8 +1032,9 @@ components:
       type: object
       additionalProperties: false
       required: [ip, rung, reason, summary, enforce, entries, client, subnet, usage, history, challenge, rule,
-                 standings, services, more_services, filter, filters]
+                 standings, services, more_services, filter, filters, network]
       properties:
+        network: {oneOf: [{$ref: "#/components/schemas/Network"}, {type: "null"}]}
         filter: {type: string, description: "The filter behind `reason`, if one is"}
         filters: {type: array, items: {$ref: "#/components/schemas/Filter"}, description: Those that it can match}
         rule: {type: string, description: "The rule behind `reason`, if one is"}
@@ -1024,7 +1090,7 @@ components:
     Offender:
       type: object
       additionalProperties: false
-      required: [ip, service, reason, rate, total, last_seen, rule, observed]
+      required: [ip, service, reason, rate, total, last_seen, rule, observed, network]
       properties:
         rule: {type: string, description: "The rule behind `reason`, if one is"}
         ip: {type: string}
@@ -1034,6 +1100,103 @@ components:
         total: {type: integer}
         last_seen: {$ref: "#/components/schemas/Time"}
         observed: {type: boolean, description: "Its service does not enforce now"}
+        network: {oneOf: [{$ref: "#/components/schemas/Network"}, {type: "null"}]}
+    Network:
+      type: object
+      additionalProperties: false
+      required: [asn, name, country]
+      properties:
+        asn: {type: integer}
+        name: {type: string}
+        country: {type: string}
+    AccessReply:
+      type: object
+      additionalProperties: false
+      required: [can_change, whole_node]
+      properties:
+        can_change: {type: boolean}
+        whole_node: {type: boolean, description: "False for a token of some services"}
+    TrafficPoint:
+      type: object
+      additionalProperties: false
+      required: [time, seconds, packets, stopped_packets, requests, stopped_requests]
+      properties:
+        time: {$ref: "#/components/schemas/Time"}
+        seconds: {type: number, description: "The rates are means over so long from `time` on"}
+        packets: {type: number}
+        stopped_packets: {type: number}
+        requests: {type: number}
+        stopped_requests: {type: number}
+    TimelineReply:
+      type: object
+      additionalProperties: false
+      required: [points]
+      properties:
+        points: {type: array, items: {$ref: "#/components/schemas/TrafficPoint"}}
+    Volume:
+      type: object
+      additionalProperties: false
+      required: [peak, total, stopped]
+      properties:
+        peak: {type: integer, description: In one second}
+        total: {type: integer}
+        stopped: {type: integer}
+    AttackSource:
+      type: object
+      additionalProperties: false
+      required: [prefix, packets, requests, network]
+      properties:
+        prefix: {type: string}
+        packets: {type: integer}
+        requests: {type: integer}
+        network: {oneOf: [{$ref: "#/components/schemas/Network"}, {type: "null"}]}
+    AttackValue:
+      type: object
+      additionalProperties: false
+      required: [value, requests, stopped]
+      properties:
+        value: {type: string, description: Clients choose it}
+        requests: {type: integer}
+        stopped: {type: integer}
+    Attack:
+      type: object
+      additionalProperties: false
+      required: [id, service, vectors, since, until, ongoing, interrupted, observed, defences, packets, bits,
+                 requests, stopped_share, bans, sampled_packets, summary, sources, subnets, paths, ja4s,
+                 user_agents, signatures, actions, more_actions, timeline]
+      properties:
+        id: {type: integer}
+        service: {type: string}
+        vectors: {type: array, items: {type: string}}
+        since: {$ref: "#/components/schemas/Time"}
+        until: {$ref: "#/components/schemas/Time"}
+        ongoing: {type: boolean}
+        interrupted: {type: boolean, description: The daemon stopped before the calm}
+        observed: {type: boolean}
+        defences: {type: array, items: {enum: [requests, syns, stray]}}
+        packets: {$ref: "#/components/schemas/Volume"}
+        bits: {$ref: "#/components/schemas/Volume"}
+        requests: {$ref: "#/components/schemas/Volume"}
+        stopped_share: {type: number, minimum: 0, maximum: 1}
+        bans: {type: integer}
+        sampled_packets: {type: integer}
+        summary: {type: string}
+        sources: {type: array, items: {$ref: "#/components/schemas/AttackSource"}}
+        subnets: {type: array, items: {$ref: "#/components/schemas/AttackSource"}}
+        paths: {type: array, items: {$ref: "#/components/schemas/AttackValue"}}
+        ja4s: {type: array, items: {$ref: "#/components/schemas/AttackValue"}}
+        user_agents: {type: array, items: {$ref: "#/components/schemas/AttackValue"}}
+        signatures: {type: array, items: {$ref: "#/components/schemas/Signature"}}
+        actions: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        more_actions: {type: integer}
+        timeline: {type: array, items: {$ref: "#/components/schemas/TrafficPoint"}}
+    AttacksReply:
+      type: object
+      additionalProperties: false
+      required: [attacks, total]
+      properties:
+        attacks: {type: array, items: {$ref: "#/components/schemas/Attack"}}
+        total: {type: integer, description: With those beyond the limit}
     Ranked:
       type: object
       additionalProperties: false

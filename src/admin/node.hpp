@@ -1,5 +1,6 @@
 #pragma once
 
+#include "admin/attacks/attack_store.hpp"
 #include "admin/learning/node_learning.hpp"
 #include "admin/monitor.hpp"
 #include "admin/quota/edge_check.hpp"
@@ -41,6 +42,7 @@ struct Node {
   std::mutex capture_mutex;
   bgp::NullRoutes* null_routes = nullptr;  // Null without [bgp].
   fleet::Fleet* fleet = nullptr;           // Null without [fleet].
+  AttackStore attacks{store.state()->config->state_dir / "attacks"};
   state::ServiceTokens service_tokens{store.state()->config->state_dir / "service-tokens"};
 };
 

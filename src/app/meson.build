@@ -24,6 +24,7 @@ seawalld_sources = files(
 seawalld_dependencies = [cli11, capture, admin, dpdk, openssl, declare_dependency(include_directories: '.')]
 
 seawallctl_sources = files(
+  'ctl/attacks.cpp',
   'ctl/block_and_allow.cpp',
   'ctl/capture.cpp',
   'ctl/challenge.cpp',

@@ -116,9 +116,11 @@ def test_a_udp_flood_is_dropped_and_announced_while_the_origin_resolves_names(la
         assert asker.recv(5000) == b"a" * 4000, "an answer in three fragments"
         assert at_origin() == let_through < 300
 
-    wait_until(lambda: len(posts) == 3, "the stand-down")
-    assert [(post["kind"], post["service"], post["flood"]) for post in posts] == [
+    wait_until(lambda: posts and posts[-1]["kind"] == "attack_end", "the calm", timeout=30)
+    defences = [post for post in posts if "attack" not in post]
+    assert [(post["kind"], post["service"], post["flood"]) for post in defences] == [
         (kind, "www", "stray") for kind in ("defence_on", "defence_on", "defence_off")]
-    assert posts[2]["peak"] > 1000
+    assert defences[2]["peak"] > 1000
+    assert posts[-1]["attack"]["vectors"] == ["UDP flood on port 5000"]
     assert "event=defence_off service=www flood=stray peak=" in daemon.log()
     assert "defence_on" in daemon.ctl("events").stdout

@@ -5,6 +5,7 @@
 
 #include "admin/calls/fields.hpp"
 #include "admin/calls/filters.hpp"
+#include "admin/networks.hpp"
 #include "filters/filter_set.hpp"
 #include "rules/request_policy.hpp"
 #include "rules/rule_text.hpp"
@@ -82,11 +83,11 @@ struct Cause {
   }
 };
 
-// Takes an address, or the reference on a challenge's page, whose time it adds to the reply.
+// Takes an address, or the reference on a visitor's page, whose time it adds to the reply.
 Address read_address(const std::string& text, v1::ExplainReply& reply) {
   if (!challenge::Reference::looks_like_one(text)) return Prefix::parse(text).first();
   const challenge::Reference reference = challenge::Reference::parse(text);
-  reply.add_challenge("this reference is from a challenge served at " +
+  reply.add_challenge("this reference is from a page served at " +
                       api::format_time(api::to_timestamp(instant_of(reference.second))));
   return reference.client.prefix(Scope::client).first();
 }
@@ -346,6 +347,7 @@ v1::ExplainReply explain(const Call& call, const v1::ExplainRequest& request) {
   const AddressFacts facts{call, selection, address};
 
   reply.set_ip(address.to_string());
+  set_network(reply, address, *selection.state().config);
   add_entries_and_escalations(reply, facts);
   add_usage(reply, facts);
   const auto is_shown = [&](const v1::Event& event) {

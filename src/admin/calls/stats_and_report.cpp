@@ -5,6 +5,7 @@
 
 #include "admin/calls/fields.hpp"
 #include "admin/calls/totals.hpp"
+#include "admin/networks.hpp"
 #include "admin/percentiles.hpp"
 
 namespace seawall::admin {
@@ -131,6 +132,7 @@ void add_offenders(RepeatedPtrField<v1::Offender>& messages, const std::vector<e
     const Prefix client = offender.client.prefix(Scope::client);
     v1::Offender& message = *messages.Add();
     message.set_ip(client.is_host() ? client.first().to_string() : client.to_string());
+    set_network(message, client.first(), *state.config);
     message.set_service(state.names.name_of(offender.service));
     message.set_reason(std::string{name_of(offender.reason)});
     message.set_rate(offender.per_second);

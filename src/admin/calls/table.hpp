@@ -19,6 +19,10 @@
   CALL(Status, StatusRequest, StatusReply, status, read_own, "GET /edge/status") \
   CALL(Stats, StatsRequest, StatsReply, stats, read_own, "GET /edge/stats") \
   CALL(Report, ReportRequest, ReportReply, report, read_own, "GET /edge/report") \
+  CALL(Timeline, TimelineRequest, TimelineReply, timeline, read_own, "GET /edge/timeline") \
+  CALL(ListAttacks, AttacksRequest, AttacksReply, list_attacks, read_own, "GET /edge/attacks") \
+  CALL(AttackPage, AttackFileRequest, AttackFile, attack_page, read_own, "GET /edge/attacks/page") \
+  CALL(AttackPackets, AttackFileRequest, AttackFile, attack_packets, change_own, "GET /edge/attacks/pcap") \
   CALL(Explain, ExplainRequest, ExplainReply, explain, read_own, "GET /edge/explain") \
   CALL(List, ListRequest, ListReply, list, read_own, "") \
   CALL(Block, AddRequest, AddReply, block, change_own, "POST /edge/blocklist") \
@@ -73,6 +77,7 @@ struct Call {
   std::string actor;
   Instant now;
   state::ServiceTokens::Token token;  // Null unless the caller is limited to some services.
+  state::Access access = state::Access::open;
 };
 
 // Where a streaming call writes its replies.

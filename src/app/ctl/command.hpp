@@ -91,6 +91,7 @@ struct Command {
 };
 
 std::vector<Command> status_commands();
+std::vector<Command> attack_commands();
 std::vector<Command> mode_commands();
 std::vector<Command> block_commands();
 std::vector<Command> challenge_commands();

@@ -1,3 +1,4 @@
+#include "api/attack_text.hpp"
 #include "app/ctl/output.hpp"
 
 namespace seawall::ctl {
@@ -43,6 +44,7 @@ std::string render_explanation(const v1::ExplainReply& reply) {
   std::string verdict =
       line("{} is {}{}{}", reply.ip(), reply.rung(), differs ? " at " : "", joined(strictest, ", ")) +
       line("{}", reply.summary());
+  if (reply.has_network()) verdict += line("network: {}", api::describe_network(reply.network()));
   for (const std::string& status : reply.challenge()) verdict += line("{}", status);
   if (!reply.enforce()) verdict += line("enforce is false, so nothing is really refused");
 

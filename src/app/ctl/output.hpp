@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -33,6 +34,14 @@ class Table {
  private:
   std::vector<std::vector<std::string>> rows_;
 };
+
+// A table leaves out the cells that have no heading, so this column is there only if a row's network is
+// known.
+std::vector<std::string> with_network_heading(std::vector<std::string> headings, const auto& rows) {
+  if (std::ranges::any_of(rows, [](const auto& row) { return row.has_network(); }))
+    headings.emplace_back("NETWORK");
+  return headings;
+}
 
 // The parts that are not empty, with a blank line between them.
 std::string sections(const std::vector<std::string>& parts);

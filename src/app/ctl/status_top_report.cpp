@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "api/attack_text.hpp"
 #include "app/ctl/output.hpp"
 
 namespace seawall::ctl {
@@ -98,13 +99,14 @@ Table inspected_table(const auto& reply, bool is_range) {
 }
 
 Table offender_table(const RepeatedPtrField<v1::Offender>& offenders, bool enforce, bool is_range) {
-  Table table{
-      {"OFFENDER", "SERVICE", "REASON", rate_heading(is_range), enforce ? ">REFUSED" : ">WOULD REFUSE"}};
+  Table table{with_network_heading(
+      {"OFFENDER", "SERVICE", "REASON", rate_heading(is_range), enforce ? ">REFUSED" : ">WOULD REFUSE"},
+      offenders)};
   for (const v1::Offender& one : offenders) {
     const std::string reason =
         one.rule().empty() ? one.reason() : fmt::format("{} ({})", one.reason(), one.rule());
     table.add({one.ip(), one.service() + (enforce && one.observed() ? " (observing)" : ""), reason,
-               per_second(one.rate()), grouped(one.total())});
+               per_second(one.rate()), grouped(one.total()), api::describe_network(one.network())});
   }
   return table;
 }

@@ -71,6 +71,10 @@ void read_admin(Section& section, AdminConfig& admin) {
       section.files_together({{"http_certificate", &admin.http_certificate}, {"http_key", &admin.http_key}});
   section.get("http", admin.http, read_http_listener, http_has_tls);
   section.get("webhook", admin.webhook, read_webhook);
+  section.choice("webhook_format", admin.webhook_format,
+                 {{"json", WebhookFormat::json},
+                  {"slack", WebhookFormat::slack},
+                  {"alertmanager", WebhookFormat::alertmanager}});
 }
 
 }  // namespace seawall::config

@@ -143,6 +143,7 @@ void InspectedRequests::sample(const PacketContext& context, const InspectedRequ
     return;
   const rules::Request asked = request_of(context, request, head);
   fill_sample(*sample, asked.from.client, reason, head, asked.ja4);
+  sample->is_http2 = request.has(InspectedRequest::http2);
 }
 
 RequestOutcome InspectedRequests::decide_head(PacketContext& context, const InspectedRequest& request,

@@ -31,6 +31,7 @@ void fill_sample(RequestSample& sample, ClientId client, Reason reason, const ht
                  std::string_view ja4) {
   sample.client = client;
   sample.reason = reason;
+  sample.is_http2 = false;
   sample.ja4.assign(ja4);
   sample.method.assign(head.method());
   const std::optional<std::string_view> plain =
