@@ -11,6 +11,7 @@
 
 #include <set>
 
+#include "api/flat_json.hpp"
 #include "api/request_error.hpp"
 #include "base/percent_decoding.hpp"
 #include "base/text.hpp"
@@ -251,6 +252,7 @@ std::string query_json(const Field* field, std::string_view text) {
 }
 
 void read_request(std::string_view text, Message& request, RepeatedKeys repeats) {
+  if (read_flat_json(text, request)) return;
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);  // A byte order mark.
   // The syntax is checked first, because protobuf also accepts what is not JSON, such as {a: 1,}.
   const rapidjson::ParseResult syntax = parse(text, DepthLimit{});
@@ -280,6 +282,7 @@ std::string json_string(std::string_view text) {
 }
 
 std::string to_json(const Message& message) {
+  if (std::string flat; write_flat_json(message, flat)) return flat;
   StringBuffer json;
   ReplyWriter<AsciiWriter> writer{json, message, 1e3};
   write_json(message, writer);

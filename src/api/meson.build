@@ -1,7 +1,9 @@
+flat_json_lib = static_library('flat_json', 'flat_json.cpp', include_directories: headers,
+  dependencies: [protobuf, dependency('RapidJSON', include_type: 'system')])
 api_lib = static_library('api',
-  'json.cpp', 'prefixes.cpp', 'text.cpp',
+  'attack_text.cpp', 'json.cpp', 'prefixes.cpp', 'text.cpp',
   dependencies: [base_io, messages, dependency('RapidJSON', include_type: 'system')],
-  override_options: light)
+  link_with: flat_json_lib, override_options: light)
 api = declare_dependency(link_with: api_lib, dependencies: [base_io, messages])
 
 # Clients for GoBGP and etcd, generated from the protos that Debian ships. All of those would take minutes to compile,

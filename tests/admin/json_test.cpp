@@ -47,6 +47,31 @@ TEST(Json, TimesAreWholeSecondsAndFractionsAreRounded) {
   }
 }
 
+// A byte order mark keeps a text from the shortcut.
+TEST(Json, TheShortcutReadsAsTheConverterDoes) {
+  const std::array names{"counter", "entry", "delta", "window", "ttl", "force", "ips", "packed_ips", "other"};
+  const std::array values{R"("a")", R"("")", R"("7")", "0",    "10", "18446744073709551615",
+                          "-1",     "1.5",   "true",   "null", "[]", "{}"};
+  const auto read = [](const std::string& text, auto request) {
+    const std::string refusal = refusal_of(text, std::move(request));
+    return refusal.empty() ? request.ShortDebugString()
+                           : refusal;  // NOLINT(bugprone-use-after-move): only cast.
+  };
+  std::minstd_rand random{1};
+  for (int round = 0; round < 1000; ++round) {
+    std::string text = "{";
+    for (auto count = random() % 4; count > 0; --count)
+      text.append("\"")
+          .append(names[random() % names.size()])
+          .append("\":")
+          .append(values[random() % values.size()])
+          .append(count > 1 ? "," : "");
+    text += "}";
+    ASSERT_EQ(read(text, v1::CheckRequest{}), read("\xEF\xBB\xBF" + text, v1::CheckRequest{})) << text;
+    ASSERT_EQ(read(text, v1::AddRequest{}), read("\xEF\xBB\xBF" + text, v1::AddRequest{})) << text;
+  }
+}
+
 TEST(Json, AMapIsSorted) {
   v1::ReplayReport report;
   for (const char* reason : {"c", "a", "b"}) (*report.mutable_reasons())[reason] = 7;

@@ -12,3 +12,6 @@ test('history', executable('history_test',
 
 test('client_rates', executable('client_rates_test', 'client_rates_test.cpp',
   dependencies: scene, override_options: test_options), protocol: 'gtest')
+
+test('attacks', executable('attacks_test', 'attacks_test.cpp', 'plain_request_test.cpp',
+  dependencies: [attacks, plain_request, test_support], override_options: test_options), protocol: 'gtest')

@@ -6,7 +6,9 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 
+#include <boost/asio/post.hpp>
 #include <boost/asio/ssl/context.hpp>
+#include <boost/asio/thread_pool.hpp>
 
 #include "admin/calls/table.hpp"
 #include "admin/server/grpc_port.hpp"
@@ -59,7 +61,7 @@ struct Dispatcher {
     try {
       // Only an admin's calls are recorded under a name.
       work({node, needs.access == Access::admin ? caller.name_or(actor_of(context)) : "", Clock::now(),
-            caller.token});
+            caller.token, caller.access});
       return grpc::Status::OK;
     } catch (const RequestError& refusal) {
       if (refusal.cause() == RequestError::Cause::forbidden)
@@ -114,10 +116,103 @@ struct AdminService final : v1::Admin::Service {
   const Dispatcher& dispatcher;
 };
 
-struct QuotaService final : v1::Quota::Service {
-  explicit QuotaService(const Dispatcher& shared) : dispatcher(shared) {}
-  SEAWALL_QUOTA_CALLS(SEAWALL_SERVE_CALL)
-  const Dispatcher& dispatcher;
+// Serves the quota calls from one completion queue, which spares each call a change of threads.
+class QuotaServer {
+ public:
+  QuotaServer(const Dispatcher& dispatcher, grpc::ServerBuilder& builder)
+      : dispatcher_(dispatcher), queue_(builder.AddCompletionQueue()) {
+    builder.RegisterService(&service_);
+  }
+
+  void start() {
+    constexpr int waiting_for_each_method = 32;
+#define SEAWALL_AWAIT_CALL(Rpc, Asked, Reply, function, access, endpoint) \
+  await_call<v1::Asked, v1::Reply>({&Service::Request##Rpc, admin::function, needs::access});
+    for (int count = 0; count < waiting_for_each_method; ++count) {
+      SEAWALL_QUOTA_CALLS(SEAWALL_AWAIT_CALL)
+    }
+    thread_ = std::thread{[this] {
+      void* tag = nullptr;
+      for (bool succeeded = false; queue_->Next(&tag, &succeeded);) {
+        std::unique_ptr<Step> step{static_cast<Step*>(tag)};
+        if (succeeded) step->proceed(step);
+      }
+    }};
+  }
+
+  // Call it after the server's Shutdown().
+  void stop() {
+    waiting_calls_.join();
+    {
+      const std::lock_guard lock{mutex_};
+      is_stopped_ = true;
+      queue_->Shutdown();
+    }
+    thread_.join();
+  }
+
+ private:
+  using Service = v1::Quota::AsyncService;
+
+  // What a tag of the queue points to. It is deleted unless proceed() takes it.
+  struct Step {
+    virtual ~Step() = default;
+    virtual void proceed(std::unique_ptr<Step>& self) = 0;
+  };
+
+  template <typename Request, typename Reply>
+  struct Method {
+    void (Service::*request)(Context*, Request*, grpc::ServerAsyncResponseWriter<Reply>*,
+                             grpc::CompletionQueue*, grpc::ServerCompletionQueue*, void*);
+    Reply (*function)(const Call&, const Request&);
+    Needs needs;
+  };
+
+  template <typename Request, typename Reply>
+  struct PendingCall final : Step {
+    PendingCall(QuotaServer& owner, Method<Request, Reply> called) : server(owner), method(called) {}
+
+    void proceed(std::unique_ptr<Step>& self) override {
+      if (is_answered) return;
+      server.await_call(method);
+      // With a wire box, a call may wait for the workers.
+      if (server.dispatcher_.node.store.state()->config->quota.wire_boxes.empty()) return answer(self);
+      boost::asio::post(server.waiting_calls_, [this, kept = std::move(self)]() mutable { answer(kept); });
+    }
+
+    void answer(std::unique_ptr<Step>& self) {
+      Reply reply;
+      const grpc::Status status = server.dispatcher_.run(
+          context, method.needs, [&](const Call& call) { reply = method.function(call, request); });
+      is_answered = true;
+      const std::lock_guard lock{server.mutex_};
+      if (!server.is_stopped_) writer.Finish(reply, status, self.release());
+    }
+
+    QuotaServer& server;
+    Method<Request, Reply> method;
+    Context context;
+    Request request;
+    grpc::ServerAsyncResponseWriter<Reply> writer{&context};
+    bool is_answered = false;
+  };
+
+  template <typename Request, typename Reply>
+  void await_call(Method<Request, Reply> method) {
+    const std::lock_guard lock{mutex_};
+    if (is_stopped_) return;
+    auto* call = new PendingCall<Request, Reply>{*this, method};
+    (service_.*method.request)(&call->context, &call->request, &call->writer, queue_.get(), queue_.get(),
+                               static_cast<Step*>(call));
+  }
+
+  const Dispatcher& dispatcher_;
+  Service service_;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::mutex mutex_;  // Nothing may be added to a queue that has been shut down.
+  bool is_stopped_ = false;
+  boost::asio::thread_pool waiting_calls_{4};
+  std::thread thread_;
 };
 
 std::string_view view_of(const grpc_slice& slice) {
@@ -199,7 +294,7 @@ struct GrpcServer::Parts {
   Dispatcher dispatcher;
   std::optional<GrpcPort> port;
   AdminService admin_service{dispatcher};
-  QuotaService quota_service{dispatcher};
+  std::optional<QuotaServer> quota_server;
   std::unique_ptr<grpc::Server> server;
 };
 
@@ -224,17 +319,19 @@ GrpcServer::GrpcServer(const config::AdminConfig& config, Node& node, const stat
     }
   }
   builder.RegisterService(&parts_->admin_service);
-  builder.RegisterService(&parts_->quota_service);
+  QuotaServer& quota_server = parts_->quota_server.emplace(dispatcher, builder);
   parts_->server = builder.BuildAndStart();
   if (!parts_->server)
     throw Error(fmt::format("cannot serve gRPC on {}: check that it is free", config.grpc));
   set_healthy(false);
+  quota_server.start();
   if (parts_->port) parts_->port->start();
 }
 
 GrpcServer::~GrpcServer() {
   if (parts_->port) parts_->port->stop();
   parts_->server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds{100});
+  parts_->quota_server->stop();
 }
 
 void GrpcServer::set_healthy(bool healthy) {

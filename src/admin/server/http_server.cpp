@@ -1,6 +1,6 @@
 #include "admin/server/http_server.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/detached.hpp>
@@ -11,6 +11,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
+#include "admin/server/plain_request.hpp"
 #include "admin/server/tcp_listener.hpp"
 #include "api/json.hpp"
 #include "base/text.hpp"
@@ -74,6 +75,7 @@ class HandlerPool {
 // What the connections of one listener share.
 struct ListenerState {
   decltype(HttpHandlers::screen) screen;
+  decltype(HttpHandlers::answer_at_once) answer_at_once;
   std::optional<asio::ssl::context> tls;
   bool on_loopback = false;
   ConnectionLimit limit{"http", {}};
@@ -85,15 +87,18 @@ bool is_local(const asio::ip::address& peer) {
   return make_address_v4(asio::ip::v4_mapped, peer.to_v6()).is_loopback();
 }
 
-std::string head_of(const HttpResponse& response, bool keep_alive) {
-  std::string text = fmt::format(
-      "HTTP/1.1 {} {}\r\nConnection: {}\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n",
-      response.status, http::obsolete_reason(http::int_to_status(response.status)),
-      keep_alive ? "keep-alive" : "close");
-  if (!response.content_type.empty()) text += fmt::format("Content-Type: {}\r\n", response.content_type);
-  if (response.status != 204) text += fmt::format("Content-Length: {}\r\n", response.body.size());
-  for (const auto& [name, value] : response.headers) text += fmt::format("{}: {}\r\n", name, value);
-  return text + "\r\n";
+void write_head(const HttpResponse& response, bool keep_alive, std::string& text) {
+  text.assign("HTTP/1.1 ").append(fmt::format_int{response.status}.c_str()).append(" ");
+  text += http::obsolete_reason(http::int_to_status(response.status));
+  text += keep_alive ? "\r\nConnection: keep-alive" : "\r\nConnection: close";
+  text += "\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n";
+  const auto add = [&](std::string_view name, std::string_view value) {
+    text.append(name).append(": ").append(value).append("\r\n");
+  };
+  if (!response.content_type.empty()) add("Content-Type", response.content_type);
+  if (response.status != 204) add("Content-Length", fmt::format_int{response.body.size()}.c_str());
+  for (const auto& [name, value] : response.headers) add(name, value);
+  text += "\r\n";
 }
 
 HttpResponse refusal_for(error_code failure) {
@@ -133,6 +138,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       }
       keep_alive = !exchange.screening.refusal && exchange.parser.keep_alive();
       co_await write_response(*response, exchange.parser.get().method() != http::verb::head, keep_alive);
+      if (keep_alive && exchange.screening.is_quick)
+        co_await serve_quick_requests(std::move(exchange.request));
     }
     // Closing with input unread would send a reset, which can destroy the response: RFC 9112, 9.6.
     socket_.shutdown(tcp::socket::shutdown_send);
@@ -156,6 +163,46 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (block_.front() != kTlsHandshakeRecord) co_return;
     tls_.emplace(socket_, *listener_.tls);
     co_await tls_->async_handshake(asio::ssl::stream_base::server, use_awaitable);
+  }
+
+  // A proxy's checks and the quota calls cost far less than Beast's parser, a timer and a change of threads.
+  // It returns at the first other request, which stays in `input_`. `request` is the connection's last.
+  awaitable<void> serve_quick_requests(HttpRequest request) {
+    std::string output;
+    socket_.non_blocking(true);
+    close_after(kTransferTimeout, false);
+    listener_.limit.set_priority(id_, priority_);
+    while (true) {
+      if (input_.empty()) {
+        const std::size_t received = co_await receive();
+        input_.append(block_.data(), received);
+      }
+      const std::size_t size = read_plain_request(input_, request);
+      if (size == 0 || (listener_.tls && !tls_ && request.proxy_token.empty())) co_return;
+      const Instant now = Clock::now();
+      const std::optional<HttpResponse> response = listener_.answer_at_once(request, now);
+      if (!response) co_return;
+      input_.erase(0, size);
+      deadline_ = now + kTransferTimeout;
+      if (response->delay > Duration::zero()) {
+        keep_open();
+        listener_.limit.set_priority(id_, busy);
+        timer_.expires_after(response->delay);
+        co_await timer_.async_wait(use_awaitable);
+        close_after(kTransferTimeout, false);
+      }
+      write_head(*response, true, output);
+      output += response->body;
+      error_code would_block;
+      const std::size_t sent = tls_ ? 0 : socket_.send(asio::buffer(output), 0, would_block);
+      if (sent < output.size()) {
+        listener_.limit.set_priority(id_, std::min(priority_, authenticated));
+        close_after(kTransferTimeout, true);
+        co_await send(std::string_view{output}.substr(sent), "");
+        close_after(kTransferTimeout, false);
+      }
+      listener_.limit.set_priority(id_, priority_);
+    }
   }
 
   // Ends early if the request is refused. Beast's own read loop could not count the memory of a partial head.
@@ -227,7 +274,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   awaitable<SharedResponse> answer(Exchange& exchange, HandlerPool& pool) {
-    timer_.cancel();
+    keep_open();
     if (priority_ != anonymous) listener_.limit.set_priority(id_, busy);
     exchange.request.body = std::move(exchange.parser.get().body());
     SharedResponse response = co_await pool.answer(exchange.request, exchange.screening.shared);
@@ -244,7 +291,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     listener_.limit.set_priority(id_, std::min(priority_, authenticated));
     hold(&response, response.body.size());
     close_after(kTransferTimeout, true);
-    const std::string head = head_of(response, keep_alive);
+    std::string head;
+    write_head(response, keep_alive, head);
     const std::string_view body = with_body ? response.body : std::string_view{};
     co_await send(head, body);
     hold(nullptr, 0);
@@ -269,17 +317,29 @@ class Connection : public std::enable_shared_from_this<Connection> {
     std::ignore = socket_.close(ignored);
   }
 
-  void close_after(std::chrono::seconds time, bool with_reset) {
+  void close_after(Duration time, bool with_reset) {
+    deadline_ = Clock::now() + time;
     timer_.expires_after(time);
-    timer_.async_wait([weak = weak_from_this(), with_reset](error_code cancelled) {
-      if (const auto self = weak.lock(); self && !cancelled) self->close(with_reset);
+    timer_.async_wait([weak = weak_from_this(), with_reset, round = ++timer_round_](error_code cancelled) {
+      const auto self = weak.lock();
+      if (!self || cancelled || round != self->timer_round_) return;
+      const Duration left = self->deadline_ - Clock::now();
+      left > Duration::zero() ? self->close_after(left, with_reset) : self->close(with_reset);
     });
+  }
+
+  // Also disarms a timer that has expired, and whose handler has yet to run.
+  void keep_open() {
+    timer_.cancel();
+    ++timer_round_;
   }
 
   ListenerState& listener_;
   tcp::socket socket_;
   std::optional<asio::ssl::stream<tcp::socket&>> tls_;  // Made only when needed, as its buffers are large.
   asio::steady_timer timer_{socket_.get_executor()};
+  std::uint64_t timer_round_ = 0;
+  Instant deadline_;  // Of close_after(). It may be put off without touching the timer.
   ConnectionLimit::Id id_;
   ConnectionPriority priority_ = anonymous;  // That of the latest request.
   asio::ip::address peer_;
@@ -292,7 +352,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 class HttpServer::Listener {
  public:
   Listener(const config::AdminConfig& config, HttpHandlers handlers)
-      : state_{std::move(handlers.screen)}, pool_(std::move(handlers.answer)), port_(io_, config.http) {
+      : state_{std::move(handlers.screen), std::move(handlers.answer_at_once)},
+        pool_(std::move(handlers.answer)),
+        port_(io_, config.http) {
     if (!config.http_certificate.empty()) {
       asio::ssl::context& tls = state_.tls.emplace(asio::ssl::context::tls_server);
       SSL_CTX_set_min_proto_version(tls.native_handle(), TLS1_2_VERSION);

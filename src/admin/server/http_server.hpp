@@ -40,7 +40,8 @@ HttpResponse error_response(unsigned status, const std::string& message, const s
 struct Screening {
   std::optional<HttpResponse> refusal;
   ConnectionPriority priority = ConnectionPriority::anonymous;  // An anonymous request may have no body.
-  bool shared = false;  // For the one costly response that is the same for all: the metrics.
+  bool shared = false;    // For the one costly response that is the same for all: the metrics.
+  bool is_quick = false;  // It is of those that `answer_at_once` takes, so the connection's next may be too.
 };
 
 struct HttpHandlers {
@@ -48,6 +49,9 @@ struct HttpHandlers {
   std::function<Screening(const HttpRequest&)> screen;
   // Runs on a pool of threads, for a request that `screen` has let through.
   std::function<HttpResponse(const HttpRequest&)> answer;
+  // Runs on the listener's thread, in place of both. Nothing, and no effect, unless the request is allowed
+  // and needs no waiting.
+  std::function<std::optional<HttpResponse>(const HttpRequest&, Instant)> answer_at_once;
 };
 
 // Serves HTTP/1.1, with TLS if the config has a certificate, until it is destroyed.
