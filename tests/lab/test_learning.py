@@ -54,9 +54,9 @@ def signatures(daemon, flood):
 
 
 @contextlib.contextmanager
-def repeating(*jobs):
-    """Each in a thread of its own, for a minute at most."""
-    stop, end = threading.Event(), time.monotonic() + 60
+def repeating(*jobs, seconds=60):
+    """Each in a thread of its own, for so long at most."""
+    stop, end = threading.Event(), time.monotonic() + seconds
 
     def repeat(job):
         while not stop.wait(0.01) and time.monotonic() < end:

@@ -1,4 +1,4 @@
-"""Metrics, the files in deploy/monitoring, and the status page."""
+"""Metrics, the files in deploy/monitoring, and what each view says of the node."""
 
 import contextlib
 import json
@@ -9,9 +9,9 @@ import urllib.parse
 
 import pytest
 import yaml
-from selenium.webdriver.common.by import By
 
-from admin_support import QUICK_BAN, datagrams, earn_ban, edge_json, is_served, make_certificate, token
+from admin_support import QUICK_BAN, datagrams, earn_ban, make_certificate, token
+from console_support import Console
 from faults import PATIENT, frozen_thread
 from lab import ORIGIN_V4, ROOT, wait_until
 from lab.browser import chromium
@@ -62,22 +62,11 @@ def test_the_alert_rules_pass_their_cases(lab):
     assert "SUCCESS" in lab.appliance.run("promtool", "test", "rules", MONITORING / "alerts_test.yml").stdout
 
 
-def page_text(browser, name):
-    return browser.execute_script("return document.getElementById(arguments[0]).innerText", name)
-
-
-def log_in(browser, secret):
-    browser.find_element(By.ID, "token").clear()
-    browser.find_element(By.ID, "token").send_keys(secret + "\n")
-
-
 def test_every_view_says_what_really_becomes_of_the_traffic(start_daemon, lab, browser):
     def views():
         return [daemon.ctl(command).stdout for command in ("status", "top", "report")]
 
-    def wait_for_page(name, text):
-        wait_until(lambda: text in page_text(browser, name), f"the page to say {text}")
-
+    console = Console(browser)
     blocked = lab.new_client()
     lists = f'lists = {{ block = ["{blocked.address}"] }}\n'
     daemon = start_daemon("enforce = false\n" + lists)
@@ -85,35 +74,34 @@ def test_every_view_says_what_really_becomes_of_the_traffic(start_daemon, lab, b
         for _ in range(7):
             sender.sendto(b"x", (ORIGIN_V4, 443))
     wait_until(lambda: daemon.ctl_json("status")["dropped"] == 7, "the datagrams")
-    browser.get(f"http://127.0.0.1:{HTTP_PORT}/")
-    log_in(browser, token(daemon, "readonly"))
-    wait_for_page("enforce", "observing")
-    for view in [*views(), browser.find_element(By.TAG_NAME, "body").text]:
+    console.sign_in(token(daemon, "readonly"))
+    console.wait_for("Observing: everything passes")
+    for view in [*views(), console.text()]:
         assert "dropped" not in view.lower() and "would" in view.lower()
 
     daemon.configure(lists)
     daemon.ctl("reload")
     status, _, report = views()
     assert all("(7 would have been refused), 0 dropped" in view for view in (status, report))
-    wait_for_page("enforce", "enforcing")
+    console.wait_for("enforcing")
 
     daemon.ctl("bypass", "on")
-    wait_for_page("enforce", "bypassed")
+    console.wait_for("The wire is bypassed")
     for view in views()[:2]:
         assert "BYPASSED" in view and "enforcing" not in view and "calm" not in view
     assert daemon.metric("seawall_enforcing") == 0
     daemon.ctl("bypass", "off")
 
-    assert page_text(browser, "health") == "healthy"
+    assert "link is down" not in console.text()
     lab.appliance.ip("link set a0 down", "link set a1 down")
     try:
-        wait_for_page("health", "outside link down, inside link down")
+        console.wait_for("The outside link is down", "The inside link is down")
         assert "state    LINK DOWN (outside), LINK DOWN (inside), enforcing" in views()[0]
     finally:
         lab.appliance.ip("link set a0 up", "link set a1 up")
     daemon.stop()
-    wait_for_page("problem", "does not answer")
-    assert page_text(browser, "enforce") == ""
+    console.wait_for("does not answer")
+    assert "enforcing" not in console.text()
 
 
 def test_off_loopback_only_a_token_shows_how_an_attack_is_doing(start_daemon, lab, browser, tmp_path):
@@ -130,10 +118,9 @@ def test_off_loopback_only_a_token_shows_how_an_attack_is_doing(start_daemon, la
     daemon.start(wait=False)
     daemon.process.wait_until_ready(lambda: "event=ready" in daemon.log(), "seawalld")
     browser.execute_cdp_cmd("Security.setIgnoreCertificateErrors", {"ignore": True})
-    browser.get(f"https://127.0.0.1:{HTTP_PORT}/")
-    assert page_text(browser, "enforce") == ""
-    log_in(browser, token(daemon, "readonly"))
-    wait_until(lambda: page_text(browser, "enforce") == "enforcing", "the page")
+    console = Console(browser)
+    console.sign_in(token(daemon, "readonly"), f"https://127.0.0.1:{HTTP_PORT}/")
+    console.wait_for("enforcing")
 
 
 class TestMonitoring:
@@ -174,25 +161,3 @@ class TestMonitoring:
             assert daemon.metric("seawall_lcore_healthy", lcore="worker1") == 0
             assert daemon.ctl("status", check=False).returncode == 1
         wait_until(daemon.healthy, "the worker to go on")
-
-    def test_the_status_page(self, daemon, lab, browser):
-        def text(name):
-            return page_text(browser, name)
-
-        flooder, markup = lab.new_client(), "<img src=x onerror=alert(1)>"
-        edge_json(daemon, "POST", "blocklist", {"ips": [flooder.address], "comment": markup})
-        browser.get(f"http://127.0.0.1:{HTTP_PORT}/")
-        log_in(browser, "wrong")
-        wait_until(lambda: "refused" in text("problem"), "the refusal")
-        log_in(browser, token(daemon, "readonly"))
-        with datagrams(flooder):
-            wait_until(lambda: flooder.address in text("offenders") and "www" in text("attack"), "the flood")
-            assert text("block_rate") != "0" and is_served(lab.new_client())
-        daemon.ctl("mode", "fail-closed")
-        wait_until(lambda: text("mode") == "fail-closed", "the new mode")
-
-        points = browser.execute_script(
-            "return document.querySelector('#block_rate_plot polyline').getAttribute('points')")
-        assert len({point.split(",")[1] for point in points.split()}) > 1
-        assert markup in text("blocked") and browser.find_elements(By.TAG_NAME, "img") == []
-        assert [entry for entry in browser.get_log("browser") if "401" not in entry["message"]] == []

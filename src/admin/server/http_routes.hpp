@@ -6,7 +6,7 @@
 
 namespace seawall::admin {
 
-// /edge/*, /metrics, /healthz and the status page. Both arguments must outlive the handlers.
+// /edge/*, /metrics, /healthz and the console. Both arguments must outlive the handlers.
 HttpHandlers http_routes(Node& node, const state::Tokens& tokens);
 
 }  // namespace seawall::admin
