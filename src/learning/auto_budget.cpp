@@ -20,9 +20,8 @@ constexpr Duration kPauseAfterStrain = 5s;
 constexpr Duration kChallengeWithoutStrain = 5min;
 constexpr unsigned kMostRelapses = 5;
 
-// Until then an origin that stays slow under a defence may simply be a slow one.
-constexpr double kSecondsToKnowOrigin = 600;
-constexpr std::uint64_t kReviewsToRecover = 100;
+// Answers that stay slow for this long under a defence are slow by nature, as those to long polls are.
+constexpr Duration kTimeToRecover = 15s;
 
 }  // namespace
 
@@ -34,6 +33,7 @@ void AutoBudget::review(const Counts& step, const Situation& situation, Instant 
   const Counts earlier = recent_.add(step);
   const Counts second = recent_.last_second();
   rate_ = second.rate();
+  if (last_not_slow_ == Instant{}) last_not_slow_ = now;
   const bool is_watched = has_risen() || situation.is_defending;
   const std::optional<Symptom> symptom = is_watched ? strain_.find(recent_) : std::nullopt;
   if (symptom) note_strain(*symptom, now);
@@ -51,9 +51,12 @@ void AutoBudget::review(const Counts& step, const Situation& situation, Instant 
   is_calm ? baseline_.learn(rate_, span, now) : baseline_.discard_recent();
   reviews_alike_ = std::exchange(was_calm_, is_calm) == is_calm ? reviews_alike_ + 1 : 0;
   // A step is learnt late, since it may turn out to have begun a flood.
-  if (is_calm ? reviews_alike_ >= RecentCounts::kSteps
-              : reviews_alike_ >= kReviewsToRecover && baseline_.memory().calm_seconds < kSecondsToKnowOrigin)
+  if (is_calm && reviews_alike_ >= RecentCounts::kSteps)
     strain_.learn(earlier, threshold() * earlier.seconds);
+  if (symptom != Symptom::slow_answers) last_not_slow_ = now;
+  if (now - last_not_slow_ > kTimeToRecover) strain_.accept(Symptom::slow_answers, recent_);
+  shows_attack_ = !is_calm && (symptom || situation.is_in_carpet || rate_ > situation.ceiling ||
+                               second.by_signature > second.offered / 2);
   if (is_calm) symptom_.reset();
   // The workers count over a slightly different second.
   has_passed_ceiling_ = !is_calm && (has_passed_ceiling_ || rate_ > 0.9 * situation.ceiling);

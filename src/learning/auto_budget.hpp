@@ -15,7 +15,7 @@ class AutoBudget {
     bool is_typed = false;
     bool is_defending = false;
     bool is_in_carpet = false;
-    bool was_attacked = false;  // The service has had a defence on within the last minute, against any flood.
+    bool was_attacked = false;  // Any of the service's budgets has shown an attack within a minute.
   };
 
   explicit AutoBudget(Flood flood) : flood_(flood) {}
@@ -36,6 +36,8 @@ class AutoBudget {
   Instant last_strained() const { return last_strained_; }
   // Since the last calm time.
   bool has_passed_ceiling() const { return has_passed_ceiling_; }
+  // Whether the latest review saw more sign of an attack than a high rate.
+  bool shows_attack() const { return shows_attack_; }
   // Whether the carpet over the node began the current defence.
   bool is_carpeted() const { return is_carpeted_; }
   // Whether there has been enough calm time to compare a flood with.
@@ -58,10 +60,12 @@ class AutoBudget {
   double allowance_ = 0;
   std::optional<Symptom> symptom_;
   bool has_passed_ceiling_ = false;
+  bool shows_attack_ = false;
   bool is_carpeted_ = false;
   bool was_active_ = false;  // There was an alarm or a defence at the last review.
   bool was_calm_ = true;
   std::uint64_t reviews_alike_ = 0;  // Since calm time began or ended.
+  Instant last_not_slow_;
   Instant last_strained_;
   unsigned relapses_ = 0;  // How often the strain has come back.
 };

@@ -100,7 +100,7 @@ void BudgetLearner::review(const config::ServiceMap& services, Flood flood, doub
     if (!own.is_heard) {
       for (const Symptom symptom : kSilences) step.cases[symptom] = step.bad[symptom] = 0;
     }
-    if (is_defending(service.id, flood)) own.last_defended = now;
+    if (own.budgets[flood].shows_attack()) own.last_attacked = now;
   }
   const bool is_carpet = review_sum(services, flood, seconds, now);
 
@@ -114,7 +114,7 @@ void BudgetLearner::review(const config::ServiceMap& services, Flood flood, doub
                    .is_typed = service.budgets.typed[flood],
                    .is_defending = is_defending(service.id, flood),
                    .is_in_carpet = is_carpet && budget.rate() > least,
-                   .was_attacked = now - own.last_defended < kAttackRemembered},
+                   .was_attacked = now - own.last_attacked < kAttackRemembered},
                   now);
     for (const engine::WorkerView& worker : workers_) {
       engine::LearntBudget& learnt = (*worker.budgets)[service.id].learnt[flood];

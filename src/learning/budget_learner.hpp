@@ -30,10 +30,8 @@ class BudgetLearner {
   bool is_defending(ServiceId service, Flood flood) const {
     return (*workers_[0].budgets)[service][flood].is_defending();
   }
-  // Whether the service's traffic may have a flood in it.
   bool is_disturbed(ServiceId service, Flood flood) const {
-    return is_defending(service, flood) ||
-           (*workers_[0].budgets)[service].learnt[flood].has_risen.value() != 0;
+    return (*workers_[0].budgets)[service].is_disturbed(flood);
   }
 
  private:
@@ -41,7 +39,7 @@ class BudgetLearner {
     Budgets budgets;
     PerFlood<Counts> totals{};
     PerFlood<Counts> steps{};  // Since the review before the latest.
-    Instant last_defended;
+    Instant last_attacked;
     bool is_heard = false;  // Its origin has been seen to answer.
   };
 

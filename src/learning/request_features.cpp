@@ -60,6 +60,14 @@ std::span<const FieldInfo> request_fields() {
   return kRequestFields;
 }
 
+RequestForm form_of(const Features& row) {
+  constexpr std::size_t ja4 = 1;
+  constexpr std::size_t method = 2;
+  return !row.has(ja4)     ? RequestForm::cleartext
+         : row.has(method) ? RequestForm::inspected
+                           : RequestForm::client_hello;
+}
+
 RequestPattern pattern_of(const Conjunction& terms, const engine::RequestSample& example) {
   RequestPattern pattern;
   for (const Term& term : std::span{terms}.subspan(1))

@@ -27,6 +27,10 @@ struct RequestPattern {
 Features features_of(const engine::RequestSample& sample);
 std::span<const FieldInfo> request_fields();
 
+// What could be seen of a request.
+enum class RequestForm : std::uint8_t { cleartext, inspected, client_hello };
+RequestForm form_of(const Features& row);
+
 // `example` matches the terms, and supplies their texts.
 RequestPattern pattern_of(const Conjunction& terms, const engine::RequestSample& example);
 

@@ -1,5 +1,6 @@
 #include "learning/signature_maker.hpp"
 
+#include <functional>
 #include <set>
 
 #include "learning/packet_features.hpp"
@@ -14,7 +15,15 @@ constexpr std::size_t kMostSamples = 512;
 constexpr Duration kOldestSample = 2s;
 constexpr std::size_t kMostCalmRows = 16'384;  // For one search.
 constexpr double kLeastExcess = 50;            // Per second.
+constexpr std::size_t kMostTries = 3;
 constexpr Duration kAfterFailedSearch = 100ms;
+
+RequestForm commonest_form(std::span<const Features* const> rows) {
+  return std::ranges::max(
+      {RequestForm::cleartext, RequestForm::inspected, RequestForm::client_hello}, {}, [&](RequestForm form) {
+        return std::ranges::count(rows, form, [](const Features* row) { return form_of(*row); });
+      });
+}
 
 }  // namespace
 
@@ -31,11 +40,21 @@ void SignatureMaker::review(const config::ServiceMap& services, Instant now) {
   if (samples_.size() < kLeastSamples || now < next_search_) return;
 
   std::vector<const config::Service*> flooded;
-  std::bitset<kMaxServices> is_flooded;
   for (const config::Service& service : services.all()) {
-    is_flooded[service.id] = may_get_signature(service, now);
-    if (is_flooded[service.id]) flooded.push_back(&service);
+    if (may_get_signature(service, now)) flooded.push_back(&service);
   }
+  // A large flood that has no signature must not hide a smaller one at another service.
+  for (std::size_t tries = 0; tries < kMostTries && !flooded.empty(); ++tries) {
+    if (make_signature(flooded, now)) return;
+    flooded.erase(std::ranges::max_element(flooded, {}, [&](const config::Service* service) {
+      return (*budgets_.find(service->id))[flood_].rate();
+    }));
+  }
+}
+
+bool SignatureMaker::make_signature(std::span<const config::Service* const> flooded, Instant now) {
+  std::bitset<kMaxServices> is_flooded;
+  for (const config::Service* service : flooded) is_flooded.set(service->id);
   std::vector<const Sample*> samples;
   double amount = 0;
   for (const Sample& sample : samples_) {
@@ -43,17 +62,17 @@ void SignatureMaker::review(const config::ServiceMap& services, Instant now) {
     samples.push_back(&sample);
     amount += sample.weight;
   }
-  if (samples.size() < kLeastSamples) return;
+  if (samples.size() < kLeastSamples) return false;
   // A sample's time is when it was read, so it may be that much older.
   const double rate = amount / in_seconds(now - samples.front()->time + 25ms);
-  if (rate < 2 * calm_peak_of(flooded) + kLeastExcess) return;
+  if (rate < 2 * calm_peak_of(flooded) + kLeastExcess) return false;
 
   const std::optional<Finding> found = search(samples, flooded);
   std::vector<std::string> scope =
       found ? scope_of(found->terms, samples, flooded) : std::vector<std::string>{};
   if (scope.empty()) {
     next_search_ = now + kAfterFailedSearch;
-    return;
+    return false;
   }
   const auto fits = [&](const Sample* sample) { return matches(found->terms, sample->row); };
   const Sample& example = **std::ranges::find_if(samples, fits);
@@ -67,6 +86,7 @@ void SignatureMaker::review(const config::ServiceMap& services, Instant now) {
                   now);
   // What is left of them would make the remaining traffic seem faster than it is.
   samples_.clear();
+  return true;
 }
 
 bool SignatureMaker::may_get_signature(const config::Service& service, Instant now) const {
@@ -124,8 +144,15 @@ std::optional<Finding> SignatureMaker::search(std::span<const Sample* const> sam
     }
     syns += std::min(calm_.of(service->id, SampleKind::syn).size(), most);
   }
-  return find_signature({flood_ == Flood::requests ? request_fields() : packet_fields(), flood, calm,
-                         flood_ == Flood::syns ? syns : calm.size()});
+  if (flood_ != Flood::requests)
+    return find_signature({packet_fields(), flood, calm, flood_ == Flood::syns ? syns : calm.size()});
+
+  // Calm traffic that was seen in another form lacks the flood's fields, which is no sign that it differs.
+  const RequestForm form = commonest_form(flood);
+  const auto is_alike = [&](const Features* row) { return form_of(*row) == form; };
+  std::erase_if(flood, std::not_fn(is_alike));
+  return find_signature(
+      {request_fields(), flood, calm, static_cast<std::size_t>(std::ranges::count_if(calm, is_alike))});
 }
 
 // The services that the flood was seen at, or all of a carpet's, but for those whose own calm traffic fits.

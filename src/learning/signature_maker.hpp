@@ -31,6 +31,7 @@ class SignatureMaker {
     std::unique_ptr<const engine::RequestSample> request;
   };
 
+  bool make_signature(std::span<const config::Service* const> flooded, Instant now);
   bool may_get_signature(const config::Service& service, Instant now) const;
   double calm_peak_of(std::span<const config::Service* const> services) const;
   std::vector<std::span<const Features>> calm_rows_of(ServiceId service) const;

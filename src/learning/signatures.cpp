@@ -37,7 +37,11 @@ Instant Signature::expires() const {
 
 void Signatures::add(Signature signature, Instant now) {
   has_changed_ = true;
-  if (const auto same = std::ranges::find(all_, signature.pattern, &Signature::pattern); same != all_.end()) {
+  // What one customer has kept must not become another's.
+  const auto is_same = [&](const Signature& other) {
+    return !other.is_kept && other.pattern == signature.pattern;
+  };
+  if (const auto same = std::ranges::find_if(all_, is_same); same != all_.end()) {
     std::vector<std::string> services;
     std::ranges::set_union(same->services, signature.services, std::back_inserter(services));
     same->services = std::move(services);

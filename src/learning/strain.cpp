@@ -28,7 +28,8 @@ double Strain::usual_share_of(Symptom symptom) const {
 }
 
 bool Strain::shows(Symptom symptom, const RecentCounts& recent) const {
-  const double usual = usual_share_of(symptom);
+  // Scans go unanswered at all times, and at many services they are all the stray packets of calm time.
+  const double usual = std::min(usual_share_of(symptom), symptom == Symptom::unanswered_stray ? 0.5 : 1);
   return share_of(symptom, recent).value_or(0) > usual + std::max(0.1, (1 - usual) / 4);
 }
 
@@ -37,6 +38,11 @@ std::optional<Symptom> Strain::find(const RecentCounts& recent) const {
     if (shows(symptom, recent)) return symptom;
   }
   return std::nullopt;
+}
+
+void Strain::accept(Symptom symptom, const RecentCounts& recent) {
+  constexpr double cases = 1000;
+  usual_[symptom] = {cases, cases * recent.last_second().share_of(symptom)};
 }
 
 void Strain::learn(const Counts& step, double most_cases) {

@@ -32,6 +32,8 @@ class Strain {
 
   // Takes at most `most_cases` of each symptom, so that a rush does not outweigh the past.
   void learn(const Counts& step, double most_cases);
+  // Takes the recent share for the usual one.
+  void accept(Symptom symptom, const RecentCounts& recent);
   void restore(const Memory& memory) { usual_ = memory; }
   const Memory& memory() const { return usual_; }
 

@@ -80,6 +80,14 @@ TEST_F(LearntBudget, AnOriginThatIsAlwaysSlowIsNotUnderStrain) {
   EXPECT_EQ(defences, 0);
 }
 
+TEST_F(LearntBudget, LongPollsThatBeginAtAnIdleServiceAreSoonServedWhole) {
+  run(20min, {0}, 1s);
+  run(45s, {300, 1, 1e9, true});
+  EXPECT_FALSE(is_defending());
+  run(20min, {300, 1, 1e9, true}, 1s);
+  EXPECT_EQ(defences, 1);
+}
+
 TEST_F(LearntBudget, NeitherAFloodNorItsBuildUpIsLearnt) {
   run(30min, {300}, 1s);
   for (int rate = 400; rate < 6000; rate += 100) run(3s, {static_cast<double>(rate), 0, 5000});

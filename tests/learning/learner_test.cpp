@@ -142,6 +142,45 @@ TEST_F(AfterCalmTime, ARealSynThatFitsASignatureIsAnsweredWhenItComesAgain) {
   EXPECT_EQ(scene.feed(syn).replies.size(), 1U);
 }
 
+TEST_F(AfterCalmTime, ARegularIsSparedASignatureThatOutlastsTheDefence) {
+  send_botnet(1500ms, kJson, kUnavailable);
+  scene.wait(30s);
+  EXPECT_FALSE(is_defending(Flood::requests));
+  EXPECT_EQ(Conversation(scene, stranger()).get("/", kJson), 429);
+  EXPECT_EQ(Conversation(scene, kRegular).get("/", kJson), 200);
+}
+
+TEST_F(AfterCalmTime, ScansInCalmTimeDoNotHideAFlood) {
+  for (std::uint16_t port = 1; port < 500; ++port, scene.wait(20ms))
+    scene.feed(udp_frame(flow_from(stranger(), port)));
+  send_flood(1s, reflected);
+  EXPECT_EQ(send_flood(1s, reflected), 0U);
+}
+
+TEST_F(AfterCalmTime, ADefenceThatOnlyAnEarlierAttackBeganDoesNotComeBack) {
+  send_botnet(1s, kUsual, kUnavailable);
+  scene.wait(58s);
+  const auto visit = [&](Duration span) {
+    for (const Instant end = scene.now + span; scene.now < end; scene.wait(40ms)) {
+      for (int visitor = 0; visitor < 5; ++visitor) Conversation{scene, stranger()}.connect();
+    }
+  };
+  visit(2s);
+  EXPECT_TRUE(is_defending(Flood::syns));
+  visit(15s);
+  EXPECT_FALSE(is_defending(Flood::syns));
+}
+
+TEST(UnlearntService, IsNotDefendedForRecordsThatExpectNoAnswer) {
+  Scene scene{roomy_config()};
+  std::deque<Conversation> devices;
+  for (std::uint32_t number = 0; number < 50; ++number)
+    devices.emplace_back(scene, Address::v4(0x0a00'0001 + 256 * number), 443).connect();
+  for (int round = 0; round < 100; ++round, scene.wait(100ms)) {
+    for (Conversation& device : devices) ASSERT_TRUE(device.send(tls_record(100)).forwarded) << round;
+  }
+}
+
 TEST(UnlearntService, IsNotDefendedForTheSilenceOfAnOriginThatNeverAnswers) {
   config::Config config = roomy_config();
   config.services[0].udp_ports = {443, 514};

@@ -18,6 +18,18 @@ std::optional<v1::Signature> shown_to(const Selection& selection, Signature sign
   return describe(signature);
 }
 
+// Half of the room is left for the operator.
+void check_room_for_token(const Selection& selection, std::span<const Signature> all) {
+  constexpr std::ptrdiff_t most = 4;
+  const auto is_own = [&](const Signature& one) {
+    return one.is_kept && selection.has(one.services.front());
+  };
+  if (std::ranges::count_if(all, is_own) >= most)
+    throw api::conflict(fmt::format("a service's token can keep {} signatures at most", most));
+  if (std::ranges::count_if(all, &Signature::is_kept) >= std::ptrdiff_t{learning::Signatures::kMostKept / 2})
+    throw api::conflict("the node has no room for more of its customers' signatures");
+}
+
 v1::SignatureReply change_signature(const Call& call, const v1::SignatureRequest& request, bool keeps) {
   const Selection selection{call, ""};
   const std::string comment = read_comment(request.comment());
@@ -29,6 +41,7 @@ v1::SignatureReply change_signature(const Call& call, const v1::SignatureRequest
     if (!std::ranges::all_of(found->services, [&](const std::string& name) { return selection.has(name); }))
       throw api::conflict(
           "the signature is for other services too, so only the node's operator can change it");
+    if (keeps && selection.is_limited() && !found->is_kept) check_room_for_token(selection, signatures.all());
     if (keeps && !signatures.keep(found->id)) {
       throw api::conflict(
           fmt::format("{} signatures are kept already; discard one, or write it into the config",

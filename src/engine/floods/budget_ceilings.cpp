@@ -2,9 +2,10 @@
 
 namespace seawall::engine {
 
-bool BudgetCeilings::admit(const PacketContext& context, Flood flood, std::uint32_t amount) {
+bool BudgetCeilings::admit(const PacketContext& context, Flood flood, std::uint32_t records) {
   const config::Rate budget = context.ceiling(flood);
-  if (!budget.is_on() || !context.enforce || admit_regular(context, flood, amount)) return true;
+  if (!budget.is_on() || !context.enforce || admit_regular(context, flood, records)) return true;
+  const std::uint32_t amount = std::max(records, 1U);
   const std::uint32_t most = part_of(budget);
   Window& window = current_window(context, flood, budget);
 
@@ -26,19 +27,22 @@ bool BudgetCeilings::admit(const PacketContext& context, Flood flood, std::uint3
   return true;
 }
 
-bool BudgetCeilings::admit_regular(const PacketContext& context, Flood flood, std::uint32_t amount) {
+bool BudgetCeilings::admit_regular(const PacketContext& context, Flood flood, std::uint32_t records) {
   const rules::Regulars* regulars = poll_.policy->regulars.get();
   const ServiceId service = context.service->id;
   const std::uint32_t allowance =
       regulars != nullptr ? regulars->allowance_of(context.who.client, service) : 0;
   const config::Rate budget = context.ceiling(flood);
+  // Where only records are seen, the allowance was learnt in connections.
   if (allowance == 0 || !budget.is_on() || clients_.trusted_from(context.who, service) != 0 ||
-      !keeps_to_habit(context, flood, allowance, amount))
+      !keeps_to_habit(context, flood, allowance, records == 0 ? 1 : 0))
     return false;
   Window& window = current_window(context, flood, budget);
-  if (window.to_regulars >= part_of(budget)) return false;
-  window.to_regulars += amount;
-  window.admitted += amount;
+  // A learnt ceiling is near the calm peak, all of which may come through one proxy and so to one worker.
+  const bool is_learnt = budget != context.service->budgets.against(flood);
+  if (window.to_regulars >= (is_learnt ? budget.count : part_of(budget))) return false;
+  window.to_regulars += std::max(records, 1U);
+  window.admitted += std::max(records, 1U);
   return true;
 }
 

@@ -16,9 +16,10 @@ class BudgetCeilings {
       : proven_(proven), clients_(clients), poll_(poll), workers_(workers) {}
 
   // For connections (Flood::syns) or requests. The context's client is proven.
-  bool admit(const PacketContext& context, Flood flood, std::uint32_t amount = 1);
+  // It takes one, or in TLS that is not inspected so many `records`.
+  bool admit(const PacketContext& context, Flood flood, std::uint32_t records = 0);
   // Regulars go before all others. admit() tries this first.
-  bool admit_regular(const PacketContext& context, Flood flood, std::uint32_t amount = 1);
+  bool admit_regular(const PacketContext& context, Flood flood, std::uint32_t records = 0);
   void prefetch(const PacketContext& context, Flood flood) const {
     proven_.prefetch_internal(context, CounterPurpose::budget_share, static_cast<unsigned>(flood));
   }

@@ -70,6 +70,10 @@ struct alignas(kCacheLine) ServiceLoad : PerFlood<BudgetCounter> {
     const auto lowered = static_cast<std::uint32_t>(learnt[flood].per_second.value());
     return lowered != 0 ? config::Rate{lowered, 1} : service.budgets.against(flood);
   }
+  // Whether the traffic may have a flood in it.
+  bool is_disturbed(Flood flood) const {
+    return (*this)[flood].is_defending() || learnt[flood].has_risen.value() != 0;
+  }
   bool is_piled_up(ResetCause cut) const { return connections.piled_up[cut].value() != 0; }
 };
 

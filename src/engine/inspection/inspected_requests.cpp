@@ -149,7 +149,7 @@ RequestOutcome InspectedRequests::decide_head(PacketContext& context, const Insp
                                               const http::RequestHead& head, RequestVerdict& verdict) {
   rules::Request asked = request_of(context, request, head);
   if (context.proxied) return decide_proxied_request(state_, context, asked);
-  asked.is_regular = asked.challenge_all && state_.is_regular(context.who, context.service->id);
+  asked.is_regular = is_regular(state_, context, context.who, asked.challenge_all);
   return count_request(state_, context,
                        state_.request_policy(context).decide(asked, CookieClient{state_, context, verdict}),
                        nullptr);

@@ -37,8 +37,9 @@ std::optional<Refusal> apply_hello_rules(WorkerState& state, PacketContext& cont
       .head = head, .from = {sender}, .worker = state.worker, .ja4 = hello.ja4.text()};
   const bool verified = context.proxied ? state.poll.policy->is_never_challenged(sender, context.service->id)
                                         : state.is_verified_or_exempt(context);
-  const rules::Decision decision =
-      state.request_policy(context).decide_hello(request, verified, !connection.unproven);
+  const rules::Decision decision = state.request_policy(context).decide_hello(
+      request, verified || is_regular(state, context, {request.from.client, state.hash}, false),
+      !connection.unproven);
   if (!decision.refuses()) return std::nullopt;
   if (context.proxied) context.who = {request.from.client, state.hash};
   conclude_request(state, context, decision, !context.proxied && !connection.unproven);

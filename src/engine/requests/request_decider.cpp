@@ -36,8 +36,7 @@ inline rules::Request RequestDecider::request_of(const PacketContext& context, c
           .worker = state_.worker,
           .challenge_all = is_challenging,
           .can_hold = out.holds.size() < out.delay_room,
-          .is_regular =
-              is_challenging && !context.proxied && state_.is_regular(context.who, context.service->id)};
+          .is_regular = !context.proxied && is_regular(state_, context, context.who, is_challenging)};
 }
 
 // As RequestPolicy has it: a listener may be challenging for a site that is fail-closed.

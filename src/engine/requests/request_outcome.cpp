@@ -44,8 +44,7 @@ RequestOutcome count_request(WorkerState& state, const PacketContext& context,
 RequestOutcome decide_proxied_request(WorkerState& state, PacketContext& context, rules::Request request) {
   const HashedClient who{request.from.client, state.hash};
   if (!request.from.is_known) state.count_unnamed(request.from.client);
-  request.is_regular =
-      request.challenge_all && request.from.is_known && state.is_regular(who, context.service->id);
+  request.is_regular = request.from.is_known && is_regular(state, context, who, request.challenge_all);
   const rules::Decision decision = state.request_policy(context).decide(request);
   if (decision.reached_rules()) context.budget(Flood::requests).spend(1);
   if (decision.refuses() || decision.exempted) context.who = who;

@@ -20,6 +20,12 @@ inline bool has_signatures(const WorkerState& state, const PacketContext& contex
   return signatures != nullptr && signatures->applies_to(context.service->id);
 }
 
+// For rules::Request. It spends an allowance, so it is asked only while that can matter.
+inline bool is_regular(WorkerState& state, const PacketContext& context, const HashedClient& who,
+                       bool is_challenging) {
+  return (is_challenging || has_signatures(state, context)) && state.is_regular(who, context.service->id);
+}
+
 // For a request's sample.
 inline Reason reason_of_passing(const PacketContext& context) {
   return context.is_fully_exempt() ? context.exemption : Reason::within_limits;

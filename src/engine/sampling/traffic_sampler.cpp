@@ -32,6 +32,13 @@ void TrafficSampler::probe_request(const PacketContext& context, const Connectio
   if (connection.state != Connection::State::open || connection.outbound || connection.held ||
       connection.binding == Connection::Binding::discarding || !ends_request(context, connection))
     return;
+  // A record may be no request, so its wait means something only beside those of calm time.
+  if (context.role == config::PortRole::tls) {
+    constexpr std::uint8_t enough = 100;
+    std::uint8_t& calm = calm_tls_probes_[context.service->id];
+    if (calm < enough && context.budget_counters->is_disturbed(Flood::requests)) return;
+    calm = std::min<std::uint8_t>(calm + 1, enough);
+  }
   const net::Seq seen = state_.connections.detail_of(connection).origin_next;
   add(requests_, {.flow = connection.flow,
                   .service = context.service->id,
@@ -42,7 +49,7 @@ void TrafficSampler::probe_request(const PacketContext& context, const Connectio
 void TrafficSampler::probe_stray(const PacketContext& context) {
   if (state_.poll.one_way()) return;
   const bool tcp = context.packet.kind == net::Kind::tcp;
-  add(strays_, {.flow = tcp ? context.flow() : net::Flow{},
+  add(strays_, {.flow = tcp || context.role == config::PortRole::udp ? context.flow() : net::Flow{},
                 .is_stray = true,
                 .may_be_one_way = context.role == config::PortRole::udp && !context.is_quic(),
                 .service = context.service->id,
@@ -64,8 +71,9 @@ void TrafficSampler::conclude(const Probe& probe) {
     const bool answered =
         connection != nullptr || state_.half_open.find(probe.key, state_.poll.second) != nullptr;
     // Some protocols, such as syslog, have no answers.
-    if (probe.may_be_one_way && answered) answers_own_udp_.set(probe.service);
-    if (!probe.may_be_one_way || answers_own_udp_[probe.service]) count(Symptom::unanswered_stray, answered);
+    const std::size_t port = state_.hash(probe.service, probe.flow.origin_port) % answering_ports_.size();
+    if (probe.may_be_one_way && answered) answering_ports_.set(port);
+    if (!probe.may_be_one_way || answering_ports_[port]) count(Symptom::unanswered_stray, answered);
     return;
   }
   if (connection == nullptr || connection->state != Connection::State::open) return;
@@ -92,10 +100,8 @@ void TrafficSampler::maintain() {
 // A service that may be flooded needs many samples at once, to show its strain and to find a signature.
 void TrafficSampler::begin_period() {
   const auto begin = [&](auto& sampler, Flood flood) {
-    sampler.schedule().begin_period([&](ServiceId service) {
-      const ServiceLoad& load = state_.budget_counters[service];
-      return load[flood].is_defending() || load.learnt[flood].has_risen.value() != 0;
-    });
+    sampler.schedule().begin_period(
+        [&](ServiceId service) { return state_.budget_counters[service].is_disturbed(flood); });
   };
   Observations& observations = state_.observations;
   begin(observations.packets[PacketClass::syn], Flood::syns);

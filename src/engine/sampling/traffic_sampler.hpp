@@ -53,7 +53,8 @@ class TrafficSampler {
   WorkerState& state_;
   ProbeQueue requests_{OriginHealth::kSlowAfter};
   ProbeQueue strays_{OriginHealth::kUnansweredAfter};
-  std::bitset<kMaxServices> answers_own_udp_;
+  std::bitset<1 << 18> answering_ports_;  // By the hash of a service and one of its UDP ports.
+  std::array<std::uint8_t, kMaxServices> calm_tls_probes_{};
   Instant next_period_;
 };
 
