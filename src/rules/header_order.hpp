@@ -18,7 +18,9 @@ inline bool has_header_order(const http::RequestHead& request, std::span<const s
   std::size_t seen = 0;
   bool agrees = true;
   request.for_each_field([&](std::string_view name, std::string_view /*value*/) {
-    if (counts_in_header_order(name)) agrees = seen < names.size() && equals_lower(name, names[seen++]);
+    if (!counts_in_header_order(name)) return true;
+    agrees = seen < names.size() && equals_lower(name, names[seen]);
+    ++seen;
     return agrees;
   });
   return agrees && seen == names.size();

@@ -108,7 +108,7 @@ def haproxy_asking(lab, daemon, env=None, sections="", before_asking=""):
         "-subj", "/CN=origin.test", "-keyout", directory / "site.pem.key", "-out", directory / "site.pem")
     config = (PROXIES / "haproxy.cfg").read_text().replace("/var/lib/seawall", str(daemon.state_dir))
     config = config.replace("/etc/haproxy/seawall.lua", str(PROXIES / "seawall.lua"))
-    config = config.replace("  http-request lua.seawall\n", f"  {before_asking}\n  http-request lua.seawall\n")
+    config = config.replace("http-request lua.seawall", f"{before_asking}\n  http-request lua.seawall")
     (directory / "haproxy.cfg").write_text(config.replace("/etc/haproxy", str(directory)) + """
 frontend itself
   bind 127.0.0.1:8080
