@@ -129,16 +129,21 @@ PacketSet Engine::check_bans(PacketSet packets) {
 PacketSet Engine::check_filters(PacketSet packets, const filters::FilterSet& filters) {
   if (filters.empty()) return packets;
   const PollContext& poll = state_.poll;
-  return packets.filter([&](PacketContext& context) {
-    if (context.exempt) return true;
-    const ServiceId service = context.service->id;
-    const filters::FilterSet::Entry* entry = filters.decide(context.packet, service, poll.now, state_.worker);
-    if (entry == nullptr || entry->filter.action == config::FilterAction::pass) return true;
+  const PacketSet candidates = packets.filter([](const PacketContext& context) { return !context.exempt; });
+  BoundedVector<filters::FilterSet::Query, filters::FilterSet::kMostQueries> queries;
+  static_assert(kBurst <= filters::FilterSet::kMostQueries);
+  for (const PacketContext& context : candidates) queries.push_back({&context.packet, context.service->id});
+  filters.decide(queries, poll.now, state_.worker);
+
+  const filters::FilterSet::Query* query = queries.begin();
+  return packets - candidates.filter([&](PacketContext& context) {
+    const auto& [packet, service, entry] = *query++;
+    if (entry == nullptr || entry->filter.action == config::FilterAction::pass) return false;
     const Reason reason =
         entry->filter.action == config::FilterAction::drop ? Reason::filtered : Reason::filter_limit;
     if (!state_.offenders.is_contested(context.who, service, poll.second))
       state_.offenders.record_rule(context.who, service, reason, {entry->id});
-    return !drop_or_exempt(context, reason);
+    return drop_or_exempt(context, reason);
   });
 }
 

@@ -6,6 +6,13 @@
 #include "seawall/base/error.hpp"
 
 namespace seawall::filters {
+namespace {
+
+std::size_t lowest_bit(std::uint64_t bits) {
+  return static_cast<unsigned>(__builtin_ctzll(bits));
+}
+
+}  // namespace
 
 FilterSet::FilterSet(std::span<const config::Filter> filters, const config::ServiceMap& services,
                      const FilterSet* previous) {
@@ -62,6 +69,50 @@ bool FilterSet::apply(const Entry& entry, const net::Packet& packet, Instant now
                      (filter.action == limit && !entry.counters->take(filter.limit, second_of(now)));
   entry.counters->add(worker, packet.frame_size, drops);
   return !filter.observe && (drops || filter.action == pass);
+}
+
+void FilterSet::search(std::span<Query> queries, Instant now, auto ends_search) const {
+  std::array<Preselector::Item, kMostQueries> items;
+  std::uint64_t all = 0;
+  std::uint64_t v4 = 0;
+  for (std::size_t index = 0; index < queries.size(); ++index) {
+    items[index].packet = IpPacket::of(*queries[index].packet);
+    all |= 1ULL << index;
+    v4 |= std::uint64_t{items[index].packet.is_v4()} << index;
+  }
+  for (const bool is_v4 : {true, false}) {
+    std::uint64_t open = is_v4 ? v4 : all & ~v4;
+    for (const Group& group : groups_[is_v4 ? 0 : 1]) {
+      if (open == 0) break;
+      for (std::size_t index = 0; index < queries.size(); ++index)
+        items[index].candidates = group.patterns_for(queries[index].service);
+      for (std::uint64_t kept = group.preselector.narrow(items, open); kept != 0; kept &= kept - 1) {
+        const std::size_t index = lowest_bit(kept);
+        Query& query = queries[index];
+        for (std::uint64_t left = items[index].candidates; left != 0 && query.found == nullptr;) {
+          const Group::Owner& owner = group.owners[lowest_bit(left)];
+          left &= ~owner.patterns;
+          const Entry& entry = entries_[owner.entry];
+          if (now < entry.filter.expires && entry.program->matches(items[index].packet) &&
+              ends_search(entry, *query.packet))
+            query.found = &entry;
+        }
+        if (query.found != nullptr) open &= ~(1ULL << index);
+      }
+    }
+  }
+}
+
+const FilterSet::Entry* FilterSet::first_match(const net::Packet& packet, ServiceId service,
+                                               Instant now) const {
+  Query query{&packet, service};
+  search({&query, 1}, now, [](const Entry&, const net::Packet&) { return true; });
+  return query.found;
+}
+
+void FilterSet::decide(std::span<Query> queries, Instant now, unsigned worker) const {
+  search(queries, now,
+         [&](const Entry& entry, const net::Packet& packet) { return apply(entry, packet, now, worker); });
 }
 
 const FilterSet::Entry* FilterSet::named(std::string_view name) const {

@@ -28,17 +28,22 @@ class FilterSet {
   FilterSet(std::span<const config::Filter> filters, const config::ServiceMap& services,
             const FilterSet* previous = nullptr);
 
-  // The first filter of the service that matches and has not expired, or null. It counts nothing.
-  const Entry* first_match(const net::Packet& packet, ServiceId service, Instant now) const {
-    return find_match(packet, service, now, [](const Entry&) { return true; });
-  }
+  struct Query {
+    const net::Packet* packet = nullptr;
+    ServiceId service = kNoService;
+    const Entry* found = nullptr;  // The answer.
+  };
+  static constexpr std::size_t kMostQueries = 64;
 
-  // Counts the packet at each filter that it matches, up to the one that drops or passes it. Returns that
-  // one, or null. Neither a filter that only observes nor a limit with room ends the search.
-  [[gnu::always_inline]] const Entry* decide(const net::Packet& packet, ServiceId service, Instant now,
-                                             unsigned worker) const {
-    return find_match(packet, service, now,
-                      [&](const Entry& entry) { return apply(entry, packet, now, worker); });
+  // The first filter of the service that matches and has not expired, or null. It counts nothing.
+  const Entry* first_match(const net::Packet& packet, ServiceId service, Instant now) const;
+  // Counts each packet at the filters that it matches, up to the one that drops or passes it, and finds that
+  // one. Neither a filter that only observes nor a limit with room ends the search.
+  void decide(std::span<Query> queries, Instant now, unsigned worker) const;
+  const Entry* decide(const net::Packet& packet, ServiceId service, Instant now, unsigned worker) const {
+    Query query{&packet, service};
+    decide({&query, 1}, now, worker);
+    return query.found;
   }
 
   bool empty() const { return entries_.empty(); }
@@ -65,20 +70,7 @@ class FilterSet {
     Preselector preselector;
   };
 
-  [[gnu::always_inline]] const Entry* find_match(const net::Packet& packet, ServiceId service, Instant now,
-                                                 auto ends_search) const {
-    const IpPacket ip = IpPacket::of(packet);
-    for (const Group& group : groups_[ip.is_v4() ? 0 : 1]) {
-      for (std::uint64_t left = group.preselector.narrow(ip, group.patterns_for(service)); left != 0;) {
-        const Group::Owner& owner = group.owners[static_cast<unsigned>(__builtin_ctzll(left))];
-        left &= ~owner.patterns;
-        const Entry& entry = entries_[owner.entry];
-        if (now < entry.filter.expires && entry.program->matches(ip) && ends_search(entry)) return &entry;
-      }
-    }
-    return nullptr;
-  }
-
+  void search(std::span<Query> queries, Instant now, auto ends_search) const;
   static bool apply(const Entry& entry, const net::Packet& packet, Instant now, unsigned worker);
   void add_group(bool is_v4, std::size_t& next, const config::ServiceMap& services);
 

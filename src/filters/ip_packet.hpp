@@ -20,8 +20,8 @@ struct IpPacket {
   std::uint32_t length() const { return size + net::kEthernetSize; }
   bool is_v4() const { return data[0] >> 4U == 4; }
 
-  const std::uint8_t* data = nullptr;
-  std::uint32_t size = 0;  // With Ethernet's padding.
+  const std::uint8_t* data;
+  std::uint32_t size;  // With Ethernet's padding.
 };
 
 }  // namespace seawall::filters

@@ -53,7 +53,44 @@ std::vector<ByteKey> best_bytes(Preselector::Patterns patterns, bool is_v4, std:
   return chosen;
 }
 
+// A pattern that tests a byte past the end cannot match, so any other byte will do in its place.
+std::uint8_t byte_at(IpPacket packet, std::uint32_t offset) {
+  return packet.data[std::min(offset, packet.size - 1)];
+}
+
+// Which packets keep a candidate is hard to predict, so it does not branch on that.
+[[gnu::always_inline]] inline std::uint64_t narrow_each(std::span<Preselector::Item> items,
+                                                        std::uint64_t chosen, auto allowed) {
+  std::uint64_t kept = 0;
+  for (; chosen != 0; chosen &= chosen - 1) {
+    const auto index = static_cast<unsigned>(__builtin_ctzll(chosen));
+    Preselector::Item& item = items[index];
+    item.candidates &= allowed(item.packet, (item.packet.data[0] & 0xfU) * 4);
+    kept |= std::uint64_t{item.candidates != 0} << index;
+  }
+  return kept;
+}
+
 }  // namespace
+
+std::uint64_t Preselector::narrow(std::span<Item> items, std::uint64_t chosen) const {
+  chosen = narrow_each(items, chosen, [&](IpPacket packet, std::uint32_t header_size) {
+    const std::uint32_t ports = ports_.offset_in(header_size);
+    return by_length_.at(packet.length() >> 8, packet.length() & 0xff) &
+           by_source_port_.at(byte_at(packet, ports), byte_at(packet, ports + 1)) &
+           by_destination_port_.at(byte_at(packet, ports + 2), byte_at(packet, ports + 3));
+  });
+  for (auto round = rounds_.begin(); round != rounds_.end() && chosen != 0; ++round) {
+    chosen = narrow_each(items, chosen, [&](IpPacket packet, std::uint32_t header_size) {
+      std::uint64_t allowed = ~0ULL;
+#pragma GCC unroll 4
+      for (std::size_t index = 0; index < kBytesInRound; ++index)
+        allowed &= round->tables[index][byte_at(packet, round->places[index].offset_in(header_size))];
+      return allowed;
+    });
+  }
+  return chosen;
+}
 
 Preselector::Table Preselector::table_of(Patterns patterns, const ByteKey& byte) {
   Table table;

@@ -16,28 +16,19 @@ class Preselector {
 
   Preselector(Patterns patterns, bool is_v4);
 
-  // `candidates` has a bit for each pattern. Clears most of those that the packet does not fit. Which look-up
-  // clears the last is hard to predict, so it makes many between two branches.
-  [[gnu::always_inline]] std::uint64_t narrow(IpPacket packet, std::uint64_t candidates) const {
-    // A pattern that tests a byte past the end cannot match, so any other byte will do in its place.
-    const auto byte_at = [&](std::uint32_t offset) { return packet.data[std::min(offset, packet.size - 1)]; };
-    const std::uint32_t header_size = (packet.data[0] & 0xfU) * 4;
-    const std::uint32_t ports = ports_.offset_in(header_size);
-    candidates &= by_length_.at(packet.length() >> 8, packet.length() & 0xff) &
-                  by_source_port_.at(byte_at(ports), byte_at(ports + 1)) &
-                  by_destination_port_.at(byte_at(ports + 2), byte_at(ports + 3));
-    for (const Round& round : rounds_) {
-#pragma GCC unroll 10
-      for (std::size_t index = 0; index < kBytesInRound; ++index)
-        candidates &= round.tables[index][byte_at(round.places[index].offset_in(header_size))];
-      if (candidates == 0) break;
-    }
-    return candidates;
-  }
+  // It is not initialised, since a search has room for a burst and may be about one packet.
+  struct Item {
+    IpPacket packet;
+    std::uint64_t candidates;  // A bit for each pattern.
+  };
+
+  // Clears most of the candidates that a packet does not fit, in the items that have their bit in `chosen`.
+  // Returns the bits of those that keep any.
+  std::uint64_t narrow(std::span<Item> items, std::uint64_t chosen) const;
 
  private:
-  static constexpr std::size_t kBytesInRound = 10;
-  static constexpr std::size_t kMostRounds = 3;
+  static constexpr std::size_t kBytesInRound = 4;
+  static constexpr std::size_t kMostRounds = 8;
 
   // By a byte's value, the patterns that allow it.
   using Table = std::array<std::uint64_t, 256>;

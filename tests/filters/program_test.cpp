@@ -68,7 +68,7 @@ TEST(Program, AgreesWithLibpcapOnWholeAndShortPackets) {
   }
   unsigned compiled = 0;
   unsigned matched = 0;
-  for (int round = 0; round < 1500; ++round) {
+  for (int round = 0; round < 3000; ++round) {
     const std::string expression = valid_expression(dice, false);
     const Program program{expression};
     const Tcpdump reference{expression, DLT_RAW};
@@ -85,11 +85,11 @@ TEST(Program, AgreesWithLibpcapOnWholeAndShortPackets) {
       ASSERT_EQ(program.matches(packet), expected) << expression;
       if (!expected) continue;
       ++matched;
-      const std::uint64_t all = (1U << program.patterns(packet.is_v4()).size()) - 1;
-      ASSERT_NE(preselectors[packet.is_v4() ? 0 : 1].narrow(packet, all), 0) << expression;
+      Preselector::Item item{packet, (1U << program.patterns(packet.is_v4()).size()) - 1};
+      ASSERT_EQ(preselectors[packet.is_v4() ? 0 : 1].narrow({&item, 1}, 1), 1) << expression;
     }
   }
-  EXPECT_GT(compiled, 1100);
+  EXPECT_GT(compiled, 2200);
   EXPECT_GT(matched, 20'000);
 }
 
@@ -107,10 +107,12 @@ TEST(FilterSet, FindsWhatTcpdumpWouldWithoutTheTags) {
     }
     const FilterSet set{all, services};
     std::vector<std::uint64_t> expected(all.size());
-    for (int sent = 0; sent < 300; ++sent) {
+    std::deque<std::pair<Frame, net::Packet>> frames;
+    std::vector<FilterSet::Query> queries;
+    while (queries.size() < 4 * FilterSet::kMostQueries) {
       const Frame plain = test::random_ip_frame(dice);
-      const Frame frame = wrapped(plain, dice);
-      const net::Packet packet = test::parsed(frame);
+      auto& [frame, packet] = frames.emplace_back(wrapped(plain, dice), net::Packet{});
+      packet.parse(frame);
       if (packet.kind == net::Kind::malformed) continue;
       const config::Service& service = services.all()[dice.below(3)];
       const FilterSet::Entry* first = nullptr;
@@ -122,8 +124,10 @@ TEST(FilterSet, FindsWhatTcpdumpWouldWithoutTheTags) {
         ASSERT_TRUE(first->program->may_match_source(packet.source));
       }
       ASSERT_EQ(set.first_match(packet, service.id, test::kStart), first);
-      ASSERT_EQ(set.decide(packet, service.id, test::kStart, 0), nullptr);
+      queries.push_back({&packet, service.id});
     }
+    for (std::size_t first = 0; first < queries.size(); first += FilterSet::kMostQueries)
+      set.decide(std::span{queries}.subspan(first, FilterSet::kMostQueries), test::kStart, 0);
     for (std::size_t index = 0; index < all.size(); ++index)
       ASSERT_EQ(set.entries()[index].counters->totals().packets, expected[index]) << all[index].match;
   }
