@@ -9,6 +9,7 @@
 
 #include "admin/inspector_status.hpp"
 #include "engine/inspection/inspector_memory.hpp"
+#include "filters/filter_set.hpp"
 
 namespace seawall::admin {
 namespace {
@@ -261,6 +262,32 @@ void add_services(Scrape& scrape) {
   }
 }
 
+void add_learnt(Scrape& scrape) {
+  const auto baseline = scrape.family("service_baseline", "The peak per second of seven days' calm time.");
+  const auto strained =
+      scrape.family("origin_strained", "1 while the origin shows a symptom far more than usual.");
+  const auto regulars =
+      scrape.family("service_regulars", "Clients that are spared the challenge of a defence.");
+  const auto signatures = scrape.family("signatures", "Signatures in force.");
+  scrape.node.learning.with([&](learning::Learner& learner) {
+    for (const config::Service& service : scrape.state.config->services) {
+      const Label name{"service", service.name};
+      const learning::BudgetLearner::Budgets& budgets = learner.budgets().of(service.id);
+      for (const Flood flood : kFloods)
+        baseline.add(budgets[flood].baseline().peak(), {name, {"flood", name_of(flood)}});
+      for (const engine::Symptom symptom : engine::kSymptoms) {
+        const learning::AutoBudget& budget = budgets[learning::flood_shown_by(symptom)];
+        strained.add(budget.strain().shows(symptom, budget.recent()), {name, {"symptom", name_of(symptom)}});
+      }
+      regulars.add(learner.clients().regulars_of(service.id), {name});
+    }
+    for (const Flood flood : kFloods) {
+      signatures.add(std::ranges::count(learner.signatures().all(), flood, &learning::Signature::flood),
+                     {{"flood", name_of(flood)}});
+    }
+  });
+}
+
 void add_workers_and_slow_paths(Scrape& scrape) {
   for (unsigned index = 0; index < scrape.dataplane.workers(); ++index) {
     const engine::WorkerStats& stats = scrape.dataplane.worker_stats(index);
@@ -383,6 +410,24 @@ void add_rules(Scrape& scrape) {
   checks.add(quotas.edge.refused.load(), {{"result", "refused"}});
 }
 
+void add_filters(Scrape& scrape) {
+  const auto packets = scrape.family("filter_packets_total", "Packets that matched a filter.");
+  const auto bytes = scrape.family("filter_bytes_total", "Their bytes.");
+  const auto dropped = scrape.family("filter_dropped_packets_total", "Those that it dropped, or would have.");
+  for (const filters::FilterSet::Entry& entry : scrape.state.snapshot.filters->entries()) {
+    const filters::FilterTotals totals = entry.counters->totals();
+    const Labels labels{{"filter", entry.filter.name},
+                        {"action", entry.filter.observe ? "observe" : name_of(entry.filter.action)}};
+    packets.add(totals.packets, labels);
+    bytes.add(totals.bytes, labels);
+    dropped.add(totals.dropped, labels);
+  }
+  if (scrape.node.null_routes == nullptr || !scrape.state.config->bgp->announce_filters) return;
+  const bgp::FilterRoutes& routes = scrape.node.null_routes->filter_routes();
+  scrape.family("line_load_ratio", "The share of the line rate that arrives.").add(routes.load());
+  scrape.family("flowspec_filters", "Filters and signatures that are announced.").add(routes.announced());
+}
+
 void add_null_routes_and_fleet(Scrape& scrape) {
   if (scrape.node.null_routes != nullptr) {
     const bgp::Announcer::Status status = scrape.node.null_routes->status();
@@ -402,9 +447,10 @@ void add_null_routes_and_fleet(Scrape& scrape) {
 std::string render_metrics(Node& node) {
   const std::shared_ptr<const state::State> state = node.store.state();
   Scrape scrape{node, *state};
-  for (const auto add : {add_node, add_traffic, add_services, add_workers_and_slow_paths, add_inspector,
-                         add_inspected_traffic, add_inspector_threads, add_lcores, add_ports,
-                         add_counters_and_boxes, add_rules, add_null_routes_and_fleet})
+  for (const auto add :
+       {add_node, add_traffic, add_services, add_workers_and_slow_paths, add_inspector, add_inspected_traffic,
+        add_inspector_threads, add_lcores, add_ports, add_counters_and_boxes, add_rules, add_filters,
+        add_learnt, add_null_routes_and_fleet})
     add(scrape);
   return prometheus::TextSerializer{}.Serialize(
       {std::make_move_iterator(scrape.families.begin()), std::make_move_iterator(scrape.families.end())});

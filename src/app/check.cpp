@@ -7,6 +7,7 @@
 #include "config/rule_scope.hpp"
 #include "config_reader/load.hpp"
 #include "inspector/keyring.hpp"
+#include "rules/rule_text.hpp"
 #include "state/tls_coverage.hpp"
 #include "supervisor/certificate_watcher.hpp"
 
@@ -87,8 +88,11 @@ void print_node(const Config& config) {
   for (const config::Rule& rule : config.rules) {
     if (!rule.services.empty() && config.services.size() > kMostServicesInFull) continue;
     const bool challenges = rule.action == config::RuleAction::challenge;
-    fmt::print("rule        {}, limit {}{}{}{}\n", rule.name, to_string(rule.limit),
-               challenges ? ", challenges" : "",
+    fmt::print("rule        {}, limit {}{}{}{}{}\n", rule.name, to_string(rule.limit),
+               challenges                                ? ", challenges"
+               : rule.action == config::RuleAction::deny ? ", refuses every match"
+                                                         : "",
+               rules::describe_client_conditions(rule),
                rule.hosts.empty() ? "" : "; hosts " + joined(rule.hosts, ", "),
                rule.services.empty() ? "" : "; services " + joined(rule.services, ", "));
   }
@@ -164,8 +168,11 @@ void print_service(const Config& config, const Service& service, std::span<const
     fmt::print("  {:<12} client {:<12} subnet {}\n", name_of(unit), to_string(service.limits[unit].client),
                to_string(service.limits[unit].subnet));
   }
-  fmt::print("  budgets      requests {}, syns {}, stray {}\n", to_string(service.budgets.requests),
-             to_string(service.budgets.syns), to_string(service.budgets.stray));
+  const auto budget = [&](Flood flood) {
+    return (service.budgets.typed[flood] ? "" : "auto up to ") + to_string(service.budgets.against(flood));
+  };
+  fmt::print("  budgets      requests {}, syns {}, stray {}\n", budget(Flood::requests), budget(Flood::syns),
+             budget(Flood::stray));
 }
 
 void print_services(const Config& config) {

@@ -7,6 +7,7 @@
 #include "admin/calls/filters.hpp"
 #include "filters/filter_set.hpp"
 #include "rules/request_policy.hpp"
+#include "rules/rule_text.hpp"
 
 namespace seawall::admin {
 namespace {
@@ -68,7 +69,10 @@ struct Cause {
   std::string rule;
   std::string filter;
 
-  std::string_view rung() const { return reason == Reason::challenged ? "challenged" : name_of(level); }
+  std::string_view rung() const {
+    return reason == Reason::challenged || reason == Reason::request_signature ? "challenged"
+                                                                               : name_of(level);
+  }
   std::string summary() const {
     return fmt::format("{}{}{}", info_of(reason).text, detail.empty() ? "" : ": ", detail);
   }
@@ -110,7 +114,8 @@ std::string describe_escalation(const v1::Standing& escalation) {
 }
 
 std::string describe_rule(const config::Rule& rule) {
-  return "the rule " + rule.name + (rule.limit.is_on() ? " (" + config::to_string(rule.limit) + ")" : "");
+  return "the rule " + rule.name + (rule.limit.is_on() ? " (" + config::to_string(rule.limit) + ")" : "") +
+         rules::describe_client_conditions(rule);
 }
 
 Reason reason_of(const EscalationState& escalation) {
@@ -253,9 +258,11 @@ std::optional<Cause> by_last_refusal(const AddressFacts& facts, const config::Se
     return std::nullopt;
   if (offender->reason == filtered || offender->reason == filter_limit) return by_filter(facts, *offender);
 
-  const config::Rule* rule = facts.snapshot.rules->find(offender->rule.rule);
+  const rules::RuleSet* signatures = facts.snapshot.request_signatures.get();
+  const bool by_signature = offender->reason == request_signature && signatures != nullptr;
+  const config::Rule* rule = (by_signature ? *signatures : *facts.snapshot.rules).find(offender->rule.rule);
   const bool by_challenge = offender->reason == challenged || offender->reason == unverified;
-  if (by_challenge && facts.report.verified[service.id]) return std::nullopt;
+  if ((by_challenge || by_signature) && facts.report.verified[service.id]) return std::nullopt;
   const std::string by_rule = rule == nullptr ? "" : " by " + describe_rule(*rule);
   return Cause{Level::throttled, by_challenge ? challenged : offender->reason,
                fmt::format("last {}{} at {}", by_challenge ? "challenged" : "refused", by_rule,
