@@ -71,6 +71,26 @@ std::optional<BytePattern> pattern_of(const Path& path, std::map<Condition, Byte
   return std::ranges::any_of(pattern, is_impossible) ? std::nullopt : std::optional{pattern};
 }
 
+// Two bytes differ from a value if either does, which takes two patterns. That matters most for the test of
+// whether a packet is a fragment, which every negated test of a port has. So one such condition splits its
+// path.
+std::vector<Path> alternatives_of(const Path& path) {
+  const auto unequal = std::ranges::find_if(path.conditions, [](const Condition& each) {
+    const bool is_in_header =
+        each.field.base == Field::Base::network && each.field.offset < sizeof(net::Ipv4Header);
+    return is_in_header && each.field.size == 2 && each.negated && each.low == each.high &&
+           (each.low & ~each.mask) == 0;
+  });
+  if (unequal == path.conditions.end()) return {path};
+  std::vector<Path> both{path, path};
+  for (const std::uint32_t index : {0U, 1U}) {
+    const std::uint32_t byte = index == 0 ? 0xff00 : 0xff;
+    both[index].conditions.push_back(
+        {unequal->field, unequal->mask & byte, unequal->low & byte, unequal->low & byte, true});
+  }
+  return both;
+}
+
 BytePattern united(const BytePattern& one, const BytePattern& other) {
   BytePattern both;
   for (const auto& [byte, values] : one) {
@@ -110,8 +130,10 @@ std::vector<BytePattern> patterns_of(const Bytecode& code, bool is_v4) {
   std::map<Condition, BytePattern> known;
   std::vector<BytePattern> exact;
   for (const Path& path : *paths) {
-    if (std::optional<BytePattern> pattern = pattern_of(path, known))
-      add_pattern(std::move(*pattern), exact, SIZE_MAX);
+    for (const Path& alternative : alternatives_of(path)) {
+      if (std::optional<BytePattern> pattern = pattern_of(alternative, known))
+        add_pattern(std::move(*pattern), exact, SIZE_MAX);
+    }
   }
   std::vector<BytePattern> patterns;
   for (BytePattern& pattern : exact) add_pattern(std::move(pattern), patterns, kMostPatterns);

@@ -11,15 +11,18 @@ ByteKey port_byte(bool is_v4, std::uint32_t index) {
 }
 
 // A guess at the share of packets that the pattern's test of a byte lets through. Traffic is far from
-// uniform: zeros are common, and the IP header's first bytes have few values.
-double share_passing(const BytePattern& pattern, const ByteKey& byte) {
+// uniform.
+double share_passing(const BytePattern& pattern, const ByteKey& byte, bool is_v4) {
   const auto test = pattern.find(byte);
   if (test == pattern.end()) return 1;
-  const bool is_early = byte.base == network && byte.offset < 10;
-  const bool allows_usual =
-      is_early && byte.offset == 0 ? test->second[0x45] || test->second[0x60] : test->second[0];
-  const double least = allows_usual ? (is_early ? 0.99 : 0.5) : is_early && byte.offset > 5 ? 0.3 : 0.02;
-  return std::max(least, static_cast<double>(test->second.count()) / 256);
+  const ByteSet& values = test->second;
+  const auto is_at = [&](std::uint32_t offset) { return byte == ByteKey{network, offset}; };
+  if (is_at(0)) return values[is_v4 ? 0x45 : 0x60] ? 0.99 : 0.01;
+  if (is_v4 && (is_at(6) || is_at(7)))
+    return values[0] || values[is_at(6) ? 0x40 : 0] ? 0.99 : 0.01;  // Fragments.
+  if (is_at(is_v4 ? 9 : 6))
+    return 0.01 + (values[net::kProtocolTcp] ? 0.49 : 0) + (values[net::kProtocolUdp] ? 0.49 : 0);
+  return std::max(values[0] ? 0.2 : 0.02, static_cast<double>(values.count()) / 256);
 }
 
 // The bytes that the patterns test beside the length and the ports. Those that should rule out the most are
@@ -28,7 +31,7 @@ std::vector<ByteKey> best_bytes(Preselector::Patterns patterns, bool is_v4, std:
   std::vector<double> passing(patterns.size(), 1);
   const auto apply = [&](const ByteKey& byte) {
     for (std::size_t index = 0; index < patterns.size(); ++index)
-      passing[index] *= share_passing(*patterns[index], byte);
+      passing[index] *= share_passing(*patterns[index], byte, is_v4);
   };
   // Not the destination port, which is often the one that the traffic goes to.
   for (const ByteKey& byte : {ByteKey{length, 2}, port_byte(is_v4, 0), port_byte(is_v4, 1)}) apply(byte);
@@ -42,7 +45,7 @@ std::vector<ByteKey> best_bytes(Preselector::Patterns patterns, bool is_v4, std:
     std::map<ByteKey, double> gains;
     for (std::size_t index = 0; index < patterns.size(); ++index) {
       for (const auto& [byte, values] : *patterns[index]) {
-        if (is_open(byte)) gains[byte] += passing[index] * (1 - share_passing(*patterns[index], byte));
+        if (is_open(byte)) gains[byte] += passing[index] * (1 - share_passing(*patterns[index], byte, is_v4));
       }
     }
     if (gains.empty()) break;

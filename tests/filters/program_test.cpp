@@ -133,6 +133,19 @@ TEST(FilterSet, FindsWhatTcpdumpWouldWithoutTheTags) {
   }
 }
 
+TEST(Preselector, SparesAnOrdinaryPacketEvenNegatedTests) {
+  const Frame frame = test::udp_frame(test::flow_from(test::address("203.0.113.7"), 443));
+  for (const char* expression : {"udp and not dst port 443", "ip[6:2] & 0x3fff != 0", "src portrange 1-39999",
+                                 "greater 51", "src net 203.0.112.0/24 or udp[8:4] == 0x64617400"}) {
+    const Program program{expression};
+    std::vector<const BytePattern*> patterns;
+    for (const BytePattern& pattern : program.patterns(true)) patterns.push_back(&pattern);
+    Preselector::Item item{IpPacket::of(test::parsed(frame)), (1U << patterns.size()) - 1};
+    item.packet.size = 36;  // Without any padding.
+    EXPECT_EQ((Preselector{patterns, true}.narrow({&item, 1}, 1)), 0) << expression;
+  }
+}
+
 TEST(Program, CommonExpressionsGetMachineCode) {
   for (const char* expression : {"udp src port 123 and greater 400", "tcp[13] & 2 != 0", "net 2001:db8::/32",
                                  "udp[8:4] == 0xffffffff", "tcp[((tcp[12] & 0xf0) >> 2):4] == 0x47455420"})
