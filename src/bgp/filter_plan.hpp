@@ -19,7 +19,7 @@ class FilterPlanner {
  public:
   FilterPlanner(const state::State& state, std::vector<Prefix> peers, Instant now);
 
-  // For a filter of the state's, or for a signature, which follows them all.
+  // For a filter of the state's, or for a signature, which is taken to follow them all.
   FilterPlan plan(const filters::FilterSet::Entry& entry, std::span<const FlowMatch> matches) const;
 
  private:

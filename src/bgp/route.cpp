@@ -97,7 +97,10 @@ std::optional<Route> decode_nlri(std::string_view nlri, RouteFamily family) {
   const std::optional<Prefix> destination = take_prefix(nlri, family);
   if (!destination) return std::nullopt;
   std::optional<Prefix> source = Prefix{destination->first(), 0};
-  if (skip_byte(nlri, kSourceComponent)) source = take_prefix(nlri, family);
+  if (skip_byte(nlri, kSourceComponent)) {
+    source = take_prefix(nlri, family);
+    if (source && source->length() == 0) return std::nullopt;
+  }
   return source ? std::optional{Route{*source, destination, std::string{nlri}}} : std::nullopt;
 }
 

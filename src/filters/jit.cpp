@@ -13,7 +13,7 @@ namespace seawall::filters {
 namespace {
 
 // rte_bpf's verifier follows every path through a program, and there can be billions.
-constexpr std::uint64_t kMostVerifiedPaths = 5'000;
+constexpr std::uint64_t kMostVerifiedPaths = 1'000;
 constexpr unsigned kMostPadding = 4;
 
 // A load from the packet wants the mbuf in R6, puts its result in R0, and overwrites R1 to R5.

@@ -47,7 +47,8 @@ class TestOneDaemon:
 
     def test_it_drops_under_any_tags_and_is_counted_explained_and_logged(self, lab, daemon):
         daemon.ctl("filter", "add", "no-ntp", NTP, "--comment", "ticket 9")
-        flood = [datagram(source, 123, tags=tags) for source in ("203.0.113.7", "2001:db8:7::7") for tags in TAGS]
+        flood = [datagram(source, 123, tags=tags)
+                 for source in ("203.0.113.7", "2001:db8:7::7") for tags in TAGS]
         good = [datagram("203.0.113.7", 123, 48), datagram("203.0.113.7", 124)]
         assert arriving(lab, flood + good, 2) == good
 
@@ -70,7 +71,8 @@ class TestOneDaemon:
             ("filter_add", "ticket 9"), ("filter_remove", "")]
 
     def test_a_limit_holds_for_both_workers_together(self, lab, daemon):
-        edge_json(daemon, "POST", "filters", {"name": "few", "match": "udp", "action": "limit", "limit": "10/d"})
+        edge_json(daemon, "POST", "filters",
+                  {"name": "few", "match": "udp", "action": "limit", "limit": "10/d"})
         assert len(arriving(lab, [datagram(f"198.19.{subnet}.9", 53) for subnet in range(60)], 10)) == 10
         wait_until(lambda: filters(daemon)["few"]["dropped"] == 50, "the counts")
 
@@ -107,7 +109,8 @@ class TestOneDaemon:
         assert arriving(lab, [datagram("192.0.2.5", 19), datagram("192.0.2.5", 17)], 0) == []
 
         shown = json.loads(edge(daemon, "GET", "filters", bearer=secret).text)["filters"]
-        assert [(one["name"], one["match"]) for one in shown] == [("chargen", ""), ("later", ""), ("www/chargen", "udp")]
+        assert [(one["name"], one["match"]) for one in shown] == [
+            ("chargen", ""), ("later", ""), ("www/chargen", "udp")]
         events = json.loads(edge(daemon, "GET", "events", bearer=secret).text)["events"]
         assert [event["filter"]["name"] for event in events if event["filter"]] == ["www/chargen"]
         assert [status("DELETE", name=name) for name in ("later", "private", "chargen")] == [403, 200, 200]
@@ -127,7 +130,8 @@ seccomp = ctypes.CDLL("libseccomp.so.2")
 seccomp.seccomp_init.restype = ctypes.c_void_p
 rules = ctypes.c_void_p(seccomp.seccomp_init(0x7fff0000))
 asks_for_exec = (ctypes.c_uint64 * 3)(2 | 7 << 32, 4, 4)
-assert seccomp.seccomp_rule_add_array(rules, 0x50001, 10, 1, asks_for_exec) == seccomp.seccomp_load(rules) == 0
+assert seccomp.seccomp_rule_add_array(rules, 0x50001, 10, 1, asks_for_exec) == 0
+assert seccomp.seccomp_load(rules) == 0
 os.execv(sys.argv[1], sys.argv[1:])
 """)
     daemon.launcher = [sys.executable, launcher]

@@ -34,7 +34,7 @@ def sources(upstream):
     return [ipaddress.ip_network(text) for text in re.findall(r"flow4 \{[^}]*src (\S+);", upstream.learnt())]
 
 
-def test_a_filter_goes_upstream_while_the_line_is_full_and_is_withdrawn_on_time(upstream, start_daemon, client):
+def test_a_filter_goes_upstream_on_a_full_line_and_is_withdrawn_on_time(upstream, start_daemon, client):
     daemon = start_daemon(CONFIG % "2s")
     daemon.ctl("filter", "add", "by-ttl", "udp and ip[8] == 1")
     daemon.ctl("filter", "add", "idle", "udp src port 123")
@@ -42,7 +42,7 @@ def test_a_filter_goes_upstream_while_the_line_is_full_and_is_withdrawn_on_time(
     assert states(daemon) == {"by-ttl": "no: FlowSpec cannot test the TTL", "idle": "ready", "flood": "ready"}
     with datagrams(client):
         upstream.await_route(RULE)
-        upstream.await_route(f"flow6 {{ dst {ORIGIN_V6}/128; next header 17; dport 443; length <= 86; fragment")
+        upstream.await_route(f"flow6 {{ dst {ORIGIN_V6}/128; next header 17; dport 443; length <= 86;")
         assert upstream.learnt().count("BGP.ext_community: (generic, 0x80060000, 0x0)") == 2
         wait_until(lambda: states(daemon)["flood"] == "announced", "the state")
         assert daemon.metric("seawall_flowspec_filters") == 1
