@@ -8,6 +8,8 @@
 #include "bgp/gobgp.hpp"
 #include "config_reader/load.hpp"
 #include "supervisor/bypass_controller.hpp"
+#include "supervisor/claims.hpp"
+#include "supervisor/route_guard.hpp"
 #include "supervisor/supervisor.hpp"
 
 namespace seawall::app {
@@ -19,11 +21,12 @@ using supervisor::Wire;
 
 // Operators' changes of mode are in the stored state. Certificates and rules do not affect the fallback, so
 // errors in them are ignored.
-FallbackRule stored_fallback(const fs::path& config_file) {
+FallbackRule stored_fallback(const fs::path& config_file, const config::PortsConfig& ports) {
   try {
     config::LastGood last_good;
     config::Config config = config::load_config(config_file, last_good, config::ConfigUse::replay);
     config.rules.clear();
+    config.ports = ports;
     make_directory(config.state_dir, fs::perms::owner_all);
     const bool maintenance = supervisor::BypassController::in_maintenance(config.state_dir);
     state::EventLog events;
@@ -39,6 +42,23 @@ FallbackRule stored_fallback(const fs::path& config_file) {
 std::string describe_wire(const FallbackRule& rule) {
   if (!rule.is_partial()) return rule.wire == Wire::bypass ? "bypassed" : "shut";
   return fmt::format("shut for {}, and bypassed for everything else", fmt::join(rule.shut_services, ", "));
+}
+
+// As a failure does, or all of them if the rule cannot be worked out.
+std::size_t withdraw_stored_diversions(const fs::path& config_file,
+                                       const std::shared_ptr<const config::BgpConfig>& bgp) {
+  config::Config config;
+  FallbackRule rule{Wire::bypass};
+  try {
+    config = config::load_wire_config(config_file);
+    if (!config.ports->routing) return 0;
+    const std::vector<Descriptor> claims = supervisor::claim_appliance(config);
+    rule = stored_fallback(config_file, *config.ports);
+  } catch (const Error& error) {
+    if (config.ports) print_warnings({error.what()});
+  }
+  config.bgp = bgp;
+  return config.ports ? supervisor::withdraw_diversions(config, rule) : 0;
 }
 
 // While the data plane cannot start again, nothing would end the routes that the dead one announced.
@@ -70,10 +90,11 @@ void run(const fs::path& config_file) {
 }
 
 void set_wire(const fs::path& config_file, const std::string& state) {
-  const config::Config config = config::load_wire_config(config_file);
+  config::Config config = config::load_wire_config(config_file);
+  if (config.ports->routing) config.bgp = config::load_bgp_config(config_file);
   print_warnings(config.warnings);
   const FallbackRule rule = supervisor::set_wire(config, [&] {
-    if (state == "auto") return stored_fallback(config_file);
+    if (state == "auto") return stored_fallback(config_file, *config.ports);
     return FallbackRule{state == "bypass" ? Wire::bypass : Wire::shut};
   });
   fmt::print("the wire is {}\n", describe_wire(rule));
@@ -81,7 +102,8 @@ void set_wire(const fs::path& config_file, const std::string& state) {
 
 void withdraw_routes(const fs::path& config_file) {
   const std::shared_ptr<const config::BgpConfig> bgp = config::load_bgp_config(config_file);
-  const std::size_t withdrawn = bgp ? bgp::Gobgp{*bgp}.withdraw_all() : 0;
+  const std::size_t withdrawn =
+      bgp ? withdraw_stored_diversions(config_file, bgp) + bgp::Gobgp{*bgp}.withdraw_all() : 0;
   fmt::print("withdrew {}\n", counted(withdrawn, "route"));
 }
 

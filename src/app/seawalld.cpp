@@ -45,7 +45,7 @@ Exit status: 0 on success, 1 on failure, 2 for a wrong command line.)");
       });
   add_command(program, "check", "Read a config and its lists, and show what would be in force", config)
       .callback([&] { check(config); });
-  add_command(program, "withdraw-routes", "Take the null routes of a dead daemon out of GoBGP", config)
+  add_command(program, "withdraw-routes", "Take the routes of a dead daemon out of GoBGP", config)
       .callback([&] { withdraw_routes(config); });
 
   std::string wire = "auto";

@@ -44,4 +44,16 @@ PortSpec parse_port(const std::string& text) {
   return port;
 }
 
+std::vector<PortSpec> PortSpec::members() const {
+  std::vector<PortSpec> members{{kind, device}};
+  for (const std::string& other : bonded) members.push_back({kind, other});
+  return members;
+}
+
+std::vector<PortSpec> PortsConfig::devices() const {
+  std::vector<PortSpec> devices = outside.members();
+  if (!has_one_port()) std::ranges::copy(inside.members(), std::back_inserter(devices));
+  return devices;
+}
+
 }  // namespace seawall::config

@@ -22,7 +22,8 @@ bool is_wire_key(std::string_view key) {
          key == "wire_hook";
 }
 
-// The file with every line blanked, except those of [ports] and of the top-level keys that `wire` reads.
+// The file with every line blanked, except those of [ports], [routing] and the top-level keys that `wire`
+// reads.
 std::string wire_lines(const std::filesystem::path& file) {
   std::ifstream input{file};
   std::string kept;
@@ -33,8 +34,9 @@ std::string wire_lines(const std::filesystem::path& file) {
     const bool is_header = open_lists <= 0 && code.starts_with('[');
     if (is_header) table = trim(code, "[] \t");
     const bool is_assignment = contains(code, "=");
-    const bool wanted = table.empty() ? is_assignment && is_wire_key(trim(code.substr(0, code.find('='))))
-                                      : table == "ports" && (is_header || is_assignment);
+    const bool wanted =
+        table.empty() ? is_assignment && is_wire_key(trim(code.substr(0, code.find('='))))
+                      : (table == "ports" || table.starts_with("routing")) && (is_header || is_assignment);
     if (!wanted && open_lists <= 0) continue;
     kept += line;
     open_lists += std::ranges::count(code, '[') - std::ranges::count(code, ']');

@@ -150,10 +150,27 @@ LcoreStats& Dataplane::stats_of(unsigned lcore) const {
 }
 
 std::vector<PortStatus> Dataplane::ports() const {
-  std::vector<PortStatus> ports{io_->outside.port.status(), io_->inside.port.status()};
-  ports[0].side = "outside";
-  ports[1].side = "inside";
+  std::vector<PortStatus> ports;
+  for (const Port* port : io_->ports()) {
+    ports.push_back(port->status());
+    ports.back().side = ports.size() == 1 ? "outside" : "inside";
+  }
   return ports;
+}
+
+const routing::SharedState* Dataplane::routing() const {
+  return io_->routing.get();
+}
+
+routing::Counts Dataplane::routing_counts() const {
+  routing::Counts total{};
+  const auto add = [&](const routing::Counts& counts) {
+    for (const routing::OutcomeInfo& info : routing::kOutcomes)
+      total[info.outcome].add(counts[info.outcome].value());
+  };
+  for (const auto& worker : workers_) add(worker->routing_counts());
+  for (const auto& slow_path : slow_paths_) add(slow_path->routing_counts());
+  return total;
 }
 
 std::vector<std::string> Dataplane::warnings() const {
@@ -166,6 +183,8 @@ std::vector<std::string> Dataplane::warnings() const {
 }
 
 std::vector<std::string> Dataplane::traffic_warnings(Instant now) const {
+  // A next hop passes nothing unread, and the tunnel that it sees is its own.
+  if (io_->routing) return {};
   const Port& outside = io_->outside.port;
   const Port& inside = io_->inside.port;
   std::vector<std::string> warnings;

@@ -16,6 +16,11 @@ class SharedSplices;
 enum class Spliced : std::uint8_t;
 }  // namespace seawall::engine
 
+namespace seawall::routing {
+struct Counts;
+struct SharedState;
+}  // namespace seawall::routing
+
 namespace seawall::dataplane {
 
 // Not included, so that the management code is compiled without DPDK and the engine.
@@ -102,6 +107,8 @@ class Dataplane {
   void forget_connections();
   // Resets both ends of each connection that cannot go on without the workers.
   void reset_spliced_connections();
+  // Only the established ones with an origin that `chosen` picks. It runs on the workers.
+  void reset_spliced_connections(const std::function<bool(Address)>& chosen);
 
   // The same for the inspector's connections, when it has ended.
   void reset_inspected_connections();
@@ -156,6 +163,9 @@ class Dataplane {
   // The workers come first, then the slow paths.
   const LcoreStats& lcore_stats(unsigned lcore) const { return stats_of(lcore); }
   std::vector<PortStatus> ports() const;
+  // Null unless the topology is routed, which routing_counts() needs.
+  const routing::SharedState* routing() const;
+  routing::Counts routing_counts() const;
   // What the operator should know of how the ports came up, such as a driver that refused the RSS key.
   std::vector<std::string> warnings() const;
   // The same of the recent frames, such as that most are in a tunnel.

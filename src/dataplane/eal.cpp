@@ -50,7 +50,7 @@ std::vector<std::string> default_arguments(const PortsConfig& ports, std::vector
                                      lcore_map(usable_cpus(ports), ports.workers + ports.slow_paths),
                                      "--no-telemetry", "--log-level=*:error"};
   bool pci = false;
-  for (const config::PortSpec& port : {ports.outside, ports.inside}) {
+  for (const config::PortSpec& port : ports.devices()) {
     if (port.kind != PortKind::pci) continue;
     arguments.insert(arguments.end(), {"--allow", port.device});
     pci = true;
@@ -145,7 +145,8 @@ Eal::Eal(const PortsConfig& ports) {
 std::size_t Eal::memory_for(const PortsConfig& ports) {
   const PortRequest request = PortsAndRings::port_request(ports);
   const std::size_t rings = (64 + 8 * std::size_t{ports.workers}) * kMegabyte;
-  return Port::memory_for(ports.outside, request) + Port::memory_for(ports.inside, request) + rings;
+  const std::size_t second_port = ports.has_one_port() ? 0 : Port::memory_for(ports.inside, request);
+  return Port::memory_for(ports.outside, request) + second_port + rings;
 }
 
 Eal::~Eal() {

@@ -100,6 +100,13 @@ unsigned KernelInterface::mtu() const {
   return static_cast<unsigned>(checked_ioctl(name_, SIOCGIFMTU).ifr_mtu);
 }
 
+net::Mac KernelInterface::mac() const {
+  const ifreq reply = checked_ioctl(name_, SIOCGIFHWADDR);
+  net::Mac mac;
+  std::memcpy(mac.data(), reply.ifr_hwaddr.sa_data, mac.size());
+  return mac;
+}
+
 std::string KernelInterface::driver() const {
   ethtool_drvinfo info{.cmd = ETHTOOL_GDRVINFO};
   return try_ethtool(name_, info) ? info.driver : "";

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/descriptor.hpp"
+#include "net/headers.hpp"
 
 namespace seawall::dataplane {
 
@@ -23,6 +24,7 @@ class KernelInterface {
   const std::string& name() const { return name_; }
   int index() const;
   unsigned mtu() const;
+  net::Mac mac() const;
   // The value of an ETHTOOL_G... command that reads one number, or 0 if the driver has none.
   std::uint32_t setting(std::uint32_t command) const;
   // The kernel's driver, such as "veth". Empty if it does not say.

@@ -11,6 +11,7 @@
 #include <bit>
 #include <utility>
 
+#include "dataplane/host_files.hpp"
 #include "dataplane/rss.hpp"
 #include "net/headers.hpp"
 #include "seawall/base/error.hpp"
@@ -304,6 +305,36 @@ std::optional<engine::RssSteering> Port::steer(std::span<const config::Service> 
                                     spec_.device, error.what()));
     return std::nullopt;
   }
+}
+
+routing::PortFacts Port::become_next_hop(std::optional<unsigned> mtu) {
+  if (interface_) {
+    stop_kernel_routing();
+    return {interface_->mac(), std::min(interface_->mtu(), mtu.value_or(mtu_))};
+  }
+  rte_ether_addr address{};
+  check(rte_eth_macaddr_get(devices_[0], &address), "read its MAC address");
+  return {std::to_array(address.addr_bytes), mtu_};
+}
+
+// The kernel sees what a packet socket does, and would route it on unfiltered.
+void Port::stop_kernel_routing() {
+  if (spec_.kind != PortKind::af_packet) return;
+  const HostFiles host;
+  const std::string ipv4 = fmt::format("net/ipv4/conf/{}/forwarding", spec_.device);
+  const std::string ipv6 = fmt::format("net/ipv6/conf/{}/disable_ipv6", spec_.device);
+  const auto require = [&](const std::string& setting, long value) {
+    if (host.number("proc/sys/" + setting, value) == value) return;
+    std::ofstream{"/proc/sys/" + setting} << value;
+    if (host.number("proc/sys/" + setting, value) != value) {
+      throw Error(fmt::format("port {}: the kernel would route its traffic unfiltered. Run `sysctl {}={}`",
+                              spec_.device, setting, value));
+    }
+    warnings_.push_back(
+        fmt::format("set {} to {}, so that the kernel routes nothing unfiltered", setting, value));
+  };
+  require(ipv4, 0);
+  if (host.number("proc/sys/net/ipv6/conf/all/forwarding", 0) != 0) require(ipv6, 1);
 }
 
 void Port::close() {

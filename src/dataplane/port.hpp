@@ -13,6 +13,7 @@
 #include "dataplane/packet_socket.hpp"
 #include "dataplane/port_plan.hpp"
 #include "engine/subnet_owners.hpp"
+#include "routing/layout.hpp"
 
 namespace seawall::dataplane {
 
@@ -76,6 +77,8 @@ class Port {
 
   // Has the card deliver each subnet to one queue. Empty if it cannot, and then warnings() says why.
   std::optional<engine::RssSteering> steer(std::span<const config::Service> services);
+  // For a routed node, whose frames are addressed to the port itself. `mtu` is the config's.
+  routing::PortFacts become_next_hop(std::optional<unsigned> mtu);
   // Gives back the buffers that its queues hold, which may be the other port's.
   void close();
 
@@ -107,6 +110,7 @@ class Port {
   void open(const PortRequest& request);
   void make_pool(const PortRequest& request);
   void stop_joining_frames();
+  void stop_kernel_routing();
   void open_packet_sockets(const PortRequest& request);
   void attach_xdp_queues(const PortRequest& request);
   void attach(const std::string& arguments);

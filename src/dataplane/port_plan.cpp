@@ -51,7 +51,8 @@ PortPlan plan_port(const rte_eth_dev_info& info, config::PortKind kind, const Po
   // as leave to deliver another guest's frames with their checksums unfinished.
   if (!is_virtio && !is_vmxnet3)
     plan.conf.rxmode.offloads = info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_CHECKSUM;
-  plan.conf.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
+  if (!request.mixes_pools)
+    plan.conf.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
   if (kind != config::PortKind::af_xdp)
     plan.conf.rxmode.mtu = mtu_with_tags(info, request.mtu.value_or(RTE_ETHER_MTU));
   plan.sets_mtu_apart = driver == "mlx5_pci";

@@ -23,6 +23,7 @@ struct PortRequest {
   unsigned senders = 1;
   std::optional<unsigned> mtu;
   std::size_t buffers_elsewhere = 0;  // How many may lie in rings and in the other port's queues.
+  bool mixes_pools = false;           // A send queue may get the buffers of several.
 };
 
 struct PortPlan {

@@ -55,7 +55,8 @@ PortRequest PortsAndRings::port_request(const config::PortsConfig& config) {
           .senders = lcores,
           .mtu = config.mtu,
           .buffers_elsewhere = workers * (lcores - 1) * ring_capacity(kPacketsInRings, config.workers) +
-                               (lcores - 1) * kRelayCapacity + workers * HeldPackets::kCapacity};
+                               (lcores - 1) * kRelayCapacity + workers * HeldPackets::kCapacity,
+          .mixes_pools = config.routing && !config.has_one_port()};
 }
 
 PortsAndRings::PortsAndRings(const config::PortsConfig& config, std::span<const config::Service> services,
@@ -63,13 +64,23 @@ PortsAndRings::PortsAndRings(const config::PortsConfig& config, std::span<const 
     : workers(config.workers),
       slow_paths(config.slow_paths),
       outside(config.outside, config),
-      inside(config.inside, config),
+      second_port(config.has_one_port() ? nullptr : std::make_unique<SharedPort>(config.inside, config)),
+      inside(second_port ? *second_port : outside),
+      routing(config.routing ? std::make_unique<routing::SharedState>(
+                                   routing::Layout{config, outside.port.become_next_hop(config.mtu),
+                                                   inside.port.become_next_hop(config.mtu)})
+                             : nullptr),
       owners(workers, Seed::random(), outside.port.steer(services)),
       hand_overs(workers, workers, ring_capacity(kPacketsInRings, workers), outside.port.socket()),
       origin_events(workers, workers, ring_capacity(16384, workers), outside.port.socket()),
       slow_requests(workers, slow_paths, ring_capacity(kPacketsInRings, workers), outside.port.socket()),
       verifications(slow_paths, workers, 1024, outside.port.socket()),
       inspector({workers, slow_paths, inspector_threads}) {}
+
+std::vector<Port*> PortsAndRings::ports() {
+  if (!second_port) return {&outside.port};
+  return {&outside.port, &inside.port};
+}
 
 // Each port's queues hold buffers of the other's pool, so both close before either pool goes.
 PortsAndRings::~PortsAndRings() {

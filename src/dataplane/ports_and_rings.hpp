@@ -7,6 +7,7 @@
 #include "dataplane/port.hpp"
 #include "dataplane/ring.hpp"
 #include "engine/burst_io.hpp"
+#include "routing/shared_state.hpp"
 
 namespace seawall::dataplane {
 
@@ -59,12 +60,15 @@ struct PortsAndRings {
   ~PortsAndRings();
 
   static PortRequest port_request(const config::PortsConfig& config);
-  std::array<Port*, 2> ports() { return {&outside.port, &inside.port}; }
+  // The outside first, and each once.
+  std::vector<Port*> ports();
 
   unsigned workers;
   unsigned slow_paths;
   SharedPort outside;
-  SharedPort inside;
+  std::unique_ptr<SharedPort> second_port;
+  SharedPort& inside;                             // The outside again, on a routed node with one port.
+  std::unique_ptr<routing::SharedState> routing;  // Null in line.
   engine::SubnetOwners owners;
   RingMatrix<rte_mbuf*> hand_overs;                   // Full: the packet is dropped.
   RingMatrix<engine::OriginEvent> origin_events;      // Full: the connection is tracked from a later packet.

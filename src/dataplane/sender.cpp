@@ -1,5 +1,7 @@
 #include "dataplane/sender.hpp"
 
+#include "dataplane/next_hop.hpp"
+
 namespace seawall::dataplane {
 
 Sender::Sender(SharedPort& shared_port, unsigned lcore, rte_mempool* pool, LcoreStats& stats)
@@ -43,7 +45,8 @@ rte_mbuf* Sender::copy_to_chain(Bytes bytes) {
 
 void Sender::flush() {
   if (batch_.empty()) return;
-  const std::span<rte_mbuf*> batch{batch_};
+  std::span<rte_mbuf*> batch{batch_};
+  if (next_hop_ != nullptr) batch = next_hop_->forward(side_, batch);
   const std::span<rte_mbuf*> left =
       batch.subspan(relay_ != nullptr ? relay_->push(batch) : queue_.send(batch));
   if (!left.empty()) stats_.send_failures.add(left.size());

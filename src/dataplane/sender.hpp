@@ -5,12 +5,20 @@
 
 namespace seawall::dataplane {
 
+class NextHop;
+
 // Sends one lcore's packets on one port. It batches, and never waits: what does not fit is dropped and
 // counted.
 class Sender {
  public:
   // `pool` is the other port's, so that a send queue only ever holds one pool's buffers.
   Sender(SharedPort& shared_port, unsigned lcore, rte_mempool* pool, LcoreStats& stats);
+
+  // From now on each frame is routed to that side before it is sent.
+  void route_by(NextHop& next_hop, routing::Side side) {
+    next_hop_ = &next_hop;
+    side_ = side;
+  }
 
   void send(rte_mbuf* mbuf) {
     batch_.push_back(mbuf);
@@ -33,6 +41,8 @@ class Sender {
   Queue queue_;
   rte_mempool* pool_;
   LcoreStats& stats_;
+  NextHop* next_hop_ = nullptr;
+  routing::Side side_ = routing::kOutside;
   BoundedVector<rte_mbuf*, engine::kBurst> batch_;
 };
 

@@ -9,10 +9,15 @@ SlowPath::SlowPath(unsigned index, PortsAndRings& io, const config::TableSizes& 
       io_(io),
       to_clients_(io.outside, io.workers + index, io.inside.port.pool(), stats_),
       responder_(sizes.answers, seed),
-      inspected_(io.inspector.refusals_to(index), io.inspector.responses_from(index)) {}
+      inspected_(io.inspector.refusals_to(index), io.inspector.responses_from(index)) {
+  if (!io.routing) return;
+  next_hop_ = std::make_unique<NextHop>(io, io.workers + index, stats_);
+  to_clients_.route_by(*next_hop_, routing::kOutside);
+}
 
 std::size_t SlowPath::poll(const rules::Snapshot& policy, Instant now) {
   enforcing_ = policy.enforces_any();
+  if (next_hop_) next_hop_->router().begin_poll(policy, now);
   std::size_t work = 0;
   for (unsigned worker = 0; worker < io_.workers; ++worker) {
     const std::size_t count = io_.slow_requests.between(worker, index_).pop(slow_path_packets_);
@@ -21,6 +26,7 @@ std::size_t SlowPath::poll(const rules::Snapshot& policy, Instant now) {
   }
   responder_.tick(policy, now, *this);
   to_clients_.flush();
+  if (next_hop_) next_hop_->flush();
   return work + inspected_.answer(responder_.selector(), policy, now, *this);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dataplane/sender.hpp"
+#include "dataplane/next_hop.hpp"
 #include "slowpath/inspected_refusals.hpp"
 #include "slowpath/responder.hpp"
 
@@ -17,6 +17,7 @@ class SlowPath : private slowpath::FrameSink {
 
   const slowpath::Responder& responder() const { return responder_; }
   LcoreStats& stats() { return stats_; }
+  const routing::Counts& routing_counts() const { return next_hop_->router().counts(); }
 
  private:
   void answer(std::span<const SlowPathPacket> packets, const rules::Snapshot& policy, Instant now);
@@ -30,6 +31,7 @@ class SlowPath : private slowpath::FrameSink {
   PortsAndRings& io_;
   LcoreStats stats_;
   Sender to_clients_;
+  std::unique_ptr<NextHop> next_hop_;  // Null in line.
   rte_mbuf* reserved_ = nullptr;
   bool enforcing_ = true;
   std::array<SlowPathPacket, engine::kBurst> slow_path_packets_;

@@ -21,20 +21,26 @@ Worker::Worker(unsigned index, PortsAndRings& io, const config::TableSizes& size
     : index_(index),
       io_(io),
       outside_queues_(io.outside.receive_queues_of(index)),
-      inside_queues_(io.inside.receive_queues_of(index)),
+      inside_queues_(io.second_port ? io.inside.receive_queues_of(index) : std::vector<Queue>{}),
       outside_relays_(io.outside.relays_to(index)),
-      inside_relays_(io.inside.relays_to(index)),
+      inside_relays_(io.second_port ? io.inside.relays_to(index) : std::vector<Ring<rte_mbuf*>*>{}),
       to_clients_(io.outside, index, io.inside.port.pool(), stats_),
       to_origin_(io.inside, index, io.outside.port.pool(), stats_),
+      translations_(splices.table_of(index)),
       engine_(sizes, limiter, splices, seed, io.owners, index),
       events_(events) {
   engine_.inspector().attach(io.inspector.memory(), index, io.inspector.refusals_from(index));
+  if (!io.routing) return;
+  next_hop_ = std::make_unique<NextHop>(io, index, stats_);
+  to_clients_.route_by(*next_hop_, routing::kOutside);
+  to_origin_.route_by(*next_hop_, routing::kHandback);
 }
 
 void Worker::begin_poll(const rules::Snapshot& policy, Instant now) {
   now_ = now;
   enforcing_ = policy.enforces_any();
   engine_.begin_poll(policy, now, out_);
+  if (next_hop_) next_hop_->router().begin_poll(policy, now);
 }
 
 void Worker::monitor_budgets_of(std::span<const std::unique_ptr<Worker>> workers) {
@@ -53,25 +59,33 @@ std::size_t Worker::poll(const rules::Snapshot& policy, Instant now) {
   std::size_t work = mode_ == WorkerMode::filter ? filter() : forward_or_discard();
   work += serve_relays();
   mailbox_.serve();
-  to_origin_.flush();
-  to_clients_.flush();
+  flush();
   return work;
 }
 
+void Worker::flush() {
+  to_origin_.flush();
+  to_clients_.flush();
+  if (next_hop_) next_hop_->flush();
+}
+
 std::size_t Worker::filter() {
-  std::size_t work = serve_inside();
-  work += serve_outside();
+  std::size_t work = next_hop_ ? serve_routed() : serve_inside();
+  if (!next_hop_) work += serve_outside();
   work += serve_hand_overs();
   work += serve_inspector();
   work += read_origin_events();
   read_verifications();
   held_.send_due(now_, to_origin_);
+  // The resets that an earlier process has left to send would be lost.
+  if (next_hop_ && !next_hop_->router().can_forward()) return work;
   engine_.maintain();
   send_replies();
   return work;
 }
 
 std::size_t Worker::forward_or_discard() {
+  if (next_hop_ && mode_ == WorkerMode::forward) return serve_routed();
   std::size_t work = 0;
   const auto move = [&](const Queue& queue, Sender& sender) {
     const Mbufs mbufs{mbufs_.data(), queue.receive(mbufs_)};
@@ -96,9 +110,28 @@ void Worker::set_mode(WorkerMode mode) {
 std::optional<std::size_t> Worker::reset_spliced(std::size_t position, engine::Spliced which) {
   const std::optional<std::size_t> next = engine_.reset_spliced(position, which);
   send_replies();
-  to_origin_.flush();
-  to_clients_.flush();
+  flush();
   return next;
+}
+
+std::optional<std::size_t> Worker::reset_spliced_to(std::size_t bucket,
+                                                    const std::function<bool(Address)>& chosen) {
+  constexpr std::size_t at_once = 256;
+  const std::size_t end = std::min(bucket + at_once, translations_.buckets());
+  for (; bucket < end; ++bucket) {
+    translations_.visit_bucket(bucket, [&](engine::Translation& entry) {
+      if (entry.is_closed() || entry.withholds() || !chosen(entry.flow.origin)) return;
+      if (entry.is_inspected())
+        engine_.inspector().send(entry.inspector_thread(), engine::InspectionEnded{entry.flow});
+      entry.reset([&](net::Toward heading, const net::Segment& segment) {
+        std::array<std::uint8_t, net::kMaxHeadersSize> frame;
+        const std::size_t size = net::write_tcp(frame, entry.link, entry.flow, heading, segment);
+        (heading == net::Toward::client ? to_clients_ : to_origin_).send_copy({frame.data(), size});
+      });
+    });
+  }
+  flush();
+  return end < translations_.buckets() && !translations_.empty() ? std::optional{end} : std::nullopt;
 }
 
 void Worker::count_checked(std::span<const engine::EdgeCheckResult> requests) {
@@ -109,20 +142,41 @@ void Worker::count_checked(std::span<const engine::EdgeCheckResult> requests) {
 }
 
 // Origin events go out before the packets, so they reach the owner before the client's answer can.
+void Worker::pass_to_clients(Mbufs mbufs) {
+  engine_.from_inside(frames_of(mbufs));
+  offer_to_tap(mbufs);
+  learn(post_origin_events());
+  for (std::size_t index = 0; index < mbufs.size(); ++index) {
+    out_.verdicts[index].action == Action::forward ? to_clients_.send(mbufs[index])
+                                                   : rte_pktmbuf_free(mbufs[index]);
+  }
+}
+
 std::size_t Worker::serve_inside() {
   std::size_t work = 0;
   for (const Queue& queue : inside_queues_) {
-    const Mbufs mbufs{mbufs_.data(), queue.receive(mbufs_)};
-    if (mbufs.empty()) continue;
-    engine_.from_inside(frames_of(mbufs));
-    offer_to_tap(mbufs);
-    learn(post_origin_events());
-    for (std::size_t index = 0; index < mbufs.size(); ++index) {
-      out_.verdicts[index].action == Action::forward ? to_clients_.send(mbufs[index])
-                                                     : rte_pktmbuf_free(mbufs[index]);
-    }
-    work += mbufs.size();
+    const std::size_t count = queue.receive(mbufs_);
+    if (count > 0) pass_to_clients({mbufs_.data(), count});
+    work += count;
   }
+  return work;
+}
+
+// On a routed node, a frame's port does not say whose it is.
+std::size_t Worker::serve_routed() {
+  if (index_ == 0) next_hop_->router().ask_gateways();
+  const bool filters = mode_ == WorkerMode::filter;
+  std::size_t work = 0;
+  const auto serve = [&](const Queue& queue, unsigned port) {
+    const std::size_t count = queue.receive(mbufs_);
+    if (count == 0) return;
+    work += count;
+    const NextHop::Sorted sorted = next_hop_->sort(port, {mbufs_.data(), count}, filters);
+    if (!sorted.origins.empty()) filters ? pass_to_clients(sorted.origins) : to_clients_.send(sorted.origins);
+    if (!sorted.clients.empty()) filters ? decide(sorted.clients) : to_origin_.send(sorted.clients);
+  };
+  for (const Queue& queue : inside_queues_) serve(queue, 1);
+  for (const Queue& queue : outside_queues_) serve(queue, 0);
   return work;
 }
 
@@ -166,8 +220,8 @@ std::size_t Worker::serve_relays() {
     sender.send(mbufs);
     work += mbufs.size();
   };
-  for (Ring<rte_mbuf*>* ring : outside_relays_) relay(*ring, to_clients_);
-  for (Ring<rte_mbuf*>* ring : inside_relays_) relay(*ring, to_origin_);
+  for (Ring<rte_mbuf*>* ring : outside_relays_) relay(*ring, next_hop_ ? next_hop_->wire(0) : to_clients_);
+  for (Ring<rte_mbuf*>* ring : inside_relays_) relay(*ring, next_hop_ ? next_hop_->wire(1) : to_origin_);
   return work;
 }
 

@@ -6,7 +6,7 @@
 #include "dataplane/event_ring.hpp"
 #include "dataplane/held_packets.hpp"
 #include "dataplane/mailbox.hpp"
-#include "dataplane/sender.hpp"
+#include "dataplane/next_hop.hpp"
 #include "dataplane/tap.hpp"
 #include "engine/engine.hpp"
 
@@ -36,12 +36,15 @@ class Worker {
   void set_mode(WorkerMode mode);
   // See Engine::reset_spliced().
   std::optional<std::size_t> reset_spliced(std::size_t position, engine::Spliced which);
+  // The same for the translations to some origins, from this bucket of their table on.
+  std::optional<std::size_t> reset_spliced_to(std::size_t bucket, const std::function<bool(Address)>& chosen);
   void count_checked(std::span<const engine::EdgeCheckResult> requests);
 
   unsigned index() const { return index_; }
   Mailbox& mailbox() { return mailbox_; }
   EventRing& events() { return events_; }
   LcoreStats& stats() { return stats_; }
+  const routing::Counts& routing_counts() const { return next_hop_->router().counts(); }
 
  private:
   using Mbufs = std::span<rte_mbuf*>;
@@ -50,6 +53,7 @@ class Worker {
   std::size_t forward_or_discard();
   std::size_t serve_inside();
   std::size_t serve_outside();
+  std::size_t serve_routed();
   std::size_t serve_inspector();
   std::size_t serve_hand_overs();
   std::size_t serve_relays();
@@ -57,6 +61,7 @@ class Worker {
   void read_verifications();
 
   std::span<const engine::Frame> frames_of(Mbufs mbufs);
+  void pass_to_clients(Mbufs mbufs);
   void decide(Mbufs mbufs);
   void dispatch(Mbufs mbufs);
   void add_slow_request(rte_mbuf* mbuf, const engine::SlowPathRequest& slow_request, Bytes earlier_head);
@@ -65,6 +70,7 @@ class Worker {
   std::span<const engine::OriginEvent> post_origin_events();
   void learn(std::span<const engine::OriginEvent> events);
   void send_replies();
+  void flush();
   void report_events();
   void offer_to_tap(Mbufs mbufs);
 
@@ -77,6 +83,8 @@ class Worker {
   std::vector<Ring<rte_mbuf*>*> inside_relays_;
   Sender to_clients_;
   Sender to_origin_;
+  std::unique_ptr<NextHop> next_hop_;  // Null in line.
+  engine::TranslationTable& translations_;
 
   Instant now_;
   bool enforcing_ = true;

@@ -44,6 +44,13 @@ void Dataplane::reset_spliced_connections() {
   reset_connections(engine::Spliced::all);
 }
 
+void Dataplane::reset_spliced_connections(const std::function<bool(Address)>& chosen) {
+  for (const auto& worker : workers_) {
+    for (std::optional<std::size_t> bucket = 0; bucket;)
+      run_on(*worker, [&] { bucket = worker->reset_spliced_to(*bucket, chosen); });
+  }
+}
+
 void Dataplane::reset_inspected_connections() {
   reset_connections(engine::Spliced::inspected);
 }

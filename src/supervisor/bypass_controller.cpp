@@ -43,7 +43,9 @@ bool BypassController::in_maintenance(const std::filesystem::path& state_dir) {
 void BypassController::take_wire() {
   const std::lock_guard lock{wire_mutex_};
   has_wire_ = true;
-  mirror_.update({dataplane_.has_link(0), dataplane_.has_link(1)}, Clock::now());
+  if (!ports_.routing) mirror_.update({dataplane_.has_link(0), dataplane_.has_link(1)}, Clock::now());
+  // These ports may have been in line before.
+  if (ports_.routing && has_kernel_bypass(ports_)) close_kernel_bypass(ports_);
   switch_wire({maintenance_ ? Wire::bypass : Wire::filter});
   ++shared_state_.heartbeats;
   shared_state_.phase = Phase::running;
@@ -90,7 +92,7 @@ std::optional<std::string> BypassController::store_maintenance() {
 void BypassController::switch_wire(const FallbackRule& rule) {
   const Wire wire = rule.wire;
   if (wire == shared_state_.wire) return;
-  const bool by_kernel = has_kernel_bypass(ports_);
+  const bool by_kernel = has_kernel_bypass(ports_) && !ports_.routing;
   // While the ports are still ours. The second time is for what was spliced meanwhile.
   if (wire != Wire::filter) dataplane_.reset_spliced_connections();
   if (by_kernel && wire != Wire::bypass) close_kernel_bypass(ports_);

@@ -58,7 +58,7 @@ std::vector<Descriptor> claim_appliance(const config::Config& config) {
     if (lock_holder(lock) != 0)
       throw Error(fmt::format("another seawalld is using {}", config.state_dir.string()));
   }
-  for (const config::PortSpec& port : {config.ports->outside, config.ports->inside}) {
+  for (const config::PortSpec& port : config.ports->devices()) {
     refuse_default_route(port);
     if (port.is_kernel_backed()) claims.push_back(claim_interface(port.device));
   }

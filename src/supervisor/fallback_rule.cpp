@@ -38,6 +38,7 @@ std::string FallbackRule::to_bytes() const {
   serialise(bytes, shut_services);
   serialise(bytes, filter.from_outside);
   serialise(bytes, filter.from_inside);
+  if (!shut_prefixes.empty()) serialise(bytes, shut_prefixes);
   return bytes;
 }
 
@@ -45,23 +46,27 @@ FallbackRule FallbackRule::from_bytes(std::string_view bytes) {
   FallbackRule rule;
   const bool whole = deserialise(bytes, rule.wire) && deserialise(bytes, rule.shut_services) &&
                      deserialise(bytes, rule.filter.from_outside) &&
-                     deserialise(bytes, rule.filter.from_inside);
+                     deserialise(bytes, rule.filter.from_inside) &&
+                     (bytes.empty() || deserialise(bytes, rule.shut_prefixes));
   return whole ? rule : FallbackRule{Wire::shut};
 }
 
 FallbackRule fallback_for(const config::Config& config, const rules::Snapshot& policy, bool maintenance) {
   if (maintenance || config.failure.action == config::OnFailure::bypass) return {Wire::bypass};
   if (config.failure.action == config::OnFailure::shut) return {Wire::shut};
-  std::vector<std::string> closed;
+  FallbackRule rule{Wire::bypass};
   for (const config::Service& service : config.services) {
-    if (policy.enforces(service) && policy.mode_of(service) == config::Mode::fail_closed)
-      closed.push_back(service.name);
+    if (!policy.enforces(service) || policy.mode_of(service) != config::Mode::fail_closed) continue;
+    rule.wire = Wire::shut;
+    rule.shut_services.push_back(service.name);
+    if (policy.is_routed) std::ranges::copy(service.addresses, std::back_inserter(rule.shut_prefixes));
   }
-  return {closed.empty() ? Wire::bypass : Wire::shut, closed};
+  std::ranges::sort(rule.shut_prefixes);
+  return rule;
 }
 
 FallbackRule with_filter(FallbackRule rule, const config::ServiceMap& services) {
-  if (!rule.is_partial()) return rule;
+  if (!rule.is_partial() || !rule.shut_prefixes.empty()) return rule;
   std::optional<BypassFilter> filter = compile_bypass_filter(services, rule.shut_services);
   if (!filter) return {Wire::shut};
   rule.filter = std::move(*filter);

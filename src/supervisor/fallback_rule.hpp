@@ -13,9 +13,14 @@ struct FallbackRule {
   // If not empty, `wire` is shut only for these services, and `filter` picks the frames to forward.
   std::vector<std::string> shut_services;
   BypassFilter filter;
+  std::vector<Prefix> shut_prefixes;  // On a routed node, in place of `filter`. Sorted.
 
   bool is_partial() const { return !shut_services.empty(); }
   bool forwards() const { return wire == Wire::bypass || is_partial(); }
+  // On a routed node, a service is shut by leaving its traffic diverted.
+  bool keeps_route_to(const Prefix& prefix) const {
+    return is_partial() ? std::ranges::binary_search(shut_prefixes, prefix) : wire == Wire::shut;
+  }
   std::string_view name() const { return is_partial() ? "partial" : name_of(wire); }
 
   // For another process on this machine. Bytes that are cut short give a rule that shuts the wire.

@@ -188,7 +188,9 @@ int Forwarder::run(const FallbackRule& rule, const SpliceResets& resets,
   serve_rule(socket_name_, rule);
   const dataplane::Eal eal{ports_};
   Port outside{ports_.outside, {.mtu = ports_.mtu}};
-  Port inside{ports_.inside, {.mtu = ports_.mtu}};
+  std::optional<Port> second;
+  Port& inside =
+      ports_.routing ? outside : second.emplace(ports_.inside, dataplane::PortRequest{.mtu = ports_.mtu});
 
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { forwarder_must_stop = true; });
   std::signal(SIGHUP, SIG_IGN);

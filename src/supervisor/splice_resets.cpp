@@ -89,11 +89,18 @@ void SpliceResets::append(const SpliceResets& more) {
                             more.frames_[heading].end());
 }
 
+// A frame for the origin has the link header with which the router sent the client's.
+void SpliceResets::address_to_router() {
+  for (Frame& frame : frames_[static_cast<std::size_t>(Toward::origin)])
+    std::swap_ranges(frame.buffer.data(), &frame.buffer[sizeof(net::Mac)], &frame.buffer[sizeof(net::Mac)]);
+}
+
 void SpliceResets::send_through_kernel(const config::PortsConfig& ports) const {
-  const int inside = send_frames(ports.inside.device, frames(Toward::origin));
+  const config::PortSpec& to_origin = ports.routing ? ports.outside : ports.inside;
+  const int inside = send_frames(to_origin.device, frames(Toward::origin));
   const int outside = send_frames(ports.outside.device, frames(Toward::client));
   if (inside == 0 && outside == 0) return;
-  throw Error(fmt::format("cannot send resets on {}: {}", (inside != 0 ? ports.inside : ports.outside).device,
+  throw Error(fmt::format("cannot send resets on {}: {}", (inside != 0 ? to_origin : ports.outside).device,
                           std::strerror(inside != 0 ? inside : outside)));
 }
 

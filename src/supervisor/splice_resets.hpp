@@ -36,6 +36,8 @@ class SpliceResets {
     return frames_[static_cast<std::size_t>(heading)];
   }
 
+  // For a routed node, whose router reaches both ends once the routes are withdrawn.
+  void address_to_router();
   // For kernel-backed ports. Throws Error if a side cannot be served, after it has tried both.
   void send_through_kernel(const config::PortsConfig& ports) const;
 

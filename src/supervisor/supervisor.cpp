@@ -21,6 +21,7 @@
 #include "supervisor/kernel_bypass.hpp"
 #include "supervisor/reporting.hpp"
 #include "supervisor/retained_memory.hpp"
+#include "supervisor/route_guard.hpp"
 #include "supervisor/splice_resets.hpp"
 
 namespace seawall::supervisor {
@@ -36,6 +37,7 @@ constexpr Duration kEndTimeout = 20s;  // For a clean stop, or a core dump.
 constexpr Duration kConfigTimeout = 1min;
 constexpr Duration kStopTimeoutWhileStarting = 2s;
 constexpr Duration kShortestForwarding = 3s;
+constexpr Duration kWithdrawalTimeout = 7s;  // For three calls to a GoBGP that hangs.
 
 // The config that the data plane last accepted. A restart uses it, whatever has become of the files since.
 class KeptConfig {
@@ -83,7 +85,8 @@ class KeptConfig {
     try {
       config::Config next = next_.get();
       if (next.ports != config_.ports || next.state_dir != config_.state_dir) {
-        throw Error("[ports] or state_dir has changed, and only a restart of seawalld applies that");
+        throw Error(
+            "[ports], [routing] or state_dir has changed, and only a restart of seawalld applies that");
       }
       config_ = std::move(next);
     } catch (const std::exception& error) {
@@ -113,6 +116,7 @@ KeptConfig read_first_config(fs::path file) {
 }
 
 void apply_fallback(const config::PortsConfig& ports, Forwarder& forwarder, const FallbackRule& rule) {
+  if (ports.routing) return forwarder.stop();
   if (!has_kernel_bypass(ports)) return rule.forwards() ? forwarder.start(rule) : forwarder.stop();
   rule.forwards() ? open_kernel_bypass(ports, rule) : close_kernel_bypass(ports);
 }
@@ -182,10 +186,12 @@ class Supervisor {
       if (!retained_) retained_.emplace(*config_);
       shared_state->retained = &*retained_;
       forwarder_.stop();
+      if (RouteGuard::is_needed(*config_)) route_guard_.emplace(*config_, *shared_state, shared_rule_);
       // quick_exit(), since the thread of an abandoned reload may still be using static objects.
       data_plane_.emplace(
           [&, parent = getpid()]() -> int { std::quick_exit(data_plane_main(*shared_state, parent)); });
     } catch (const Error& error) {
+      await_withdrawal(*shared_state);
       return {error.what()};
     }
     reloads_ = 0;
@@ -197,6 +203,7 @@ class Supervisor {
     if (start_abandoned_ && shared_state->fallback != Wire::unknown) has_run_ = true;
     const Duration uptime = ready_since_ ? Clock::now() - *ready_since_ : Duration::zero();
     load_rule();
+    await_withdrawal(*shared_state);
     if (has_run_ && !needs_forwarder_) fall_back(Outage::brief);
     await_end();
     load_rule();  // A data plane that is stopping may still have accepted a change of mode.
@@ -233,6 +240,7 @@ class Supervisor {
         silence = {};
       const Phase phase = shared_state.phase;
       if (shared_state.serving) track_status(shared_state);
+      if (phase == Phase::running) keep_route_guard(shared_state);
       if (phase > Phase::running || shared_state.has_died() || data_plane_->has_ended()) return std::nullopt;
       // Before it has a fallback it is still building its tables, and reads no signal.
       start_abandoned_ =
@@ -247,6 +255,30 @@ class Supervisor {
       return fmt::format("{} made no progress for {}", lcore.empty() ? "the data plane" : lcore,
                          format_duration(timeout));
     }
+  }
+
+  void keep_route_guard(const SupervisorSharedState& shared_state) {
+    // One that has ended with status 0 has done its work.
+    if (!route_guard_ || !route_guard_->process().has_ended() || route_guard_->process().exited_with(0) ||
+        !config_.refresh() || !is_due(next_route_guard_, 1s, Clock::now()))
+      return;
+    report("error",
+           fmt::format("event=route_guard_failed cause={:?}", route_guard_->process().describe_end()));
+    try {
+      route_guard_ = RouteGuard{*config_, shared_state, shared_rule_};
+    } catch (const Error& error) {
+      report("error", error.what());
+    }
+  }
+
+  // The next data plane's routes must not be withdrawn for this one.
+  void await_withdrawal(SupervisorSharedState& shared_state) {
+    if (!route_guard_) return;
+    if (shared_state.phase <= Phase::running) shared_state.phase = Phase::crashed;
+    for (Duration waited{}; !route_guard_->process().has_ended(); waited += tick()) {
+      if (waited > kWithdrawalTimeout) route_guard_->process().signal(SIGKILL);
+    }
+    route_guard_.reset();
   }
 
   void track_status(const SupervisorSharedState& shared_state) {
@@ -315,7 +347,7 @@ class Supervisor {
     try {
       if (needs_forwarder_) await_config();
       const SpliceResets resets = take_resets(outage);
-      if (needs_forwarder_ && rule_.forwards()) {
+      if (needs_forwarder_ && rule_.forwards() && !config_->ports->routing) {
         forwarder_.start(rule_, resets);
         return report_resets(resets);
       }
@@ -328,13 +360,16 @@ class Supervisor {
 
   SpliceResets take_resets(Outage outage) {
     if (!retained_) return {};
+    // A routed node shifts no stream by a 429, so going round it corrupts none.
+    if (config_->ports->routing && outage == Outage::brief) return {};
     return outage == Outage::lasting ? SpliceResets::of_all(retained_->shared_splices())
                                      : SpliceResets::of_corruptible(retained_->shared_splices(), rule_);
   }
 
   // A failure is only reported, since it must not keep the wire down.
-  void send_resets(const SpliceResets& resets) {
+  void send_resets(SpliceResets resets) {
     if (resets.empty()) return;
+    if (config_->ports->routing) resets.address_to_router();
     try {
       if (needs_forwarder_) {
         forwarder_.send(resets);
@@ -396,6 +431,8 @@ class Supervisor {
   Instant repeat_resets_at_;
 
   std::optional<Process> data_plane_;
+  std::optional<RouteGuard> route_guard_;
+  Instant next_route_guard_;
   std::optional<Instant> ready_since_;
   std::uint32_t reloads_ = 0;
 
@@ -430,6 +467,7 @@ FallbackRule set_wire(const config::Config& config, const std::function<Fallback
     std::this_thread::sleep_for(kTick);
   Forwarder forwarder{config};
   apply_fallback(*config.ports, forwarder, rule);
+  withdraw_diversions(config, rule);
   return rule;
 }
 

@@ -19,7 +19,7 @@ foreach name, sources : {
   'engine': engine_sources,
   'dataplane': dataplane_sources,
 }
-  sanitized += static_library(name + '_asan', sources, dependencies: [asan, slowpath, dpdk, libbpf],
+  sanitized += static_library(name + '_asan', sources, dependencies: [asan, slowpath, routing, dpdk, libbpf],
     override_options: ['optimization=0', 'warning_level=0', 'werror=false'])
 endforeach
 

@@ -149,6 +149,8 @@ class TestEdge:
                     check_against(operation, daemon.curl(path), 401)
                     proxy_token = f"X-Seawall-Token: {token(daemon, 'check')}"
                     check_against(operation, daemon.curl(path, "--header", proxy_token), 400)
+                elif operation.get("tags") == ["routed"]:
+                    check_against(operation, edge(daemon, method.upper(), path.removeprefix("/edge/")), 409)
                 elif path.startswith("/edge/"):
                     self.check_operation(daemon, method.upper(), path.removeprefix("/edge/"), operation)
                 else:

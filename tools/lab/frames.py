@@ -28,7 +28,13 @@ class Tap:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._socket.close()
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
 
     def send(self, *frames: bytes) -> None:
         for frame in frames:
@@ -41,14 +47,14 @@ class Tap:
         while len(frames) < count and (left := deadline - time.monotonic()) > 0:
             self._socket.settimeout(left)
             try:
-                frame = self._next_frame()
+                frame = self.next_frame()
             except TimeoutError:
                 break
             if wanted(frame):
                 frames.append(frame)
         return frames
 
-    def _next_frame(self) -> bytes:
+    def next_frame(self) -> bytes:
         frame, ancillary, _, _ = self._socket.recvmsg(1 << 16, socket.CMSG_SPACE(AUXDATA.size))
         status, *_, tag, tag_type = AUXDATA.unpack(ancillary[0][2])
         if status & TP_STATUS_VLAN_VALID:  # The kernel has taken the outer tag off.

@@ -1,17 +1,17 @@
 # protoc wants its inputs spelled as its --proto_path is.
 admin_proto = meson.current_source_dir() / 'admin.proto'
 other_protos = []
-foreach name : ['fleet', 'replay', 'routes', 'state']
+foreach name : ['fleet', 'replay', 'routes', 'state', 'routing']
   other_protos += meson.current_source_dir() / name + '.proto'
 endforeach
 
 message_code = custom_target('messages',
-  input: ['admin.proto', 'fleet.proto', 'replay.proto', 'routes.proto', 'state.proto'],
-  output: ['admin.pb.h', 'fleet.pb.h', 'replay.pb.h', 'routes.pb.h', 'state.pb.h',
-    'admin.pb.cc', 'fleet.pb.cc', 'replay.pb.cc', 'routes.pb.cc', 'state.pb.cc'],
+  input: ['admin.proto', 'fleet.proto', 'replay.proto', 'routes.proto', 'state.proto', 'routing.proto'],
+  output: ['admin.pb.h', 'fleet.pb.h', 'replay.pb.h', 'routes.pb.h', 'state.pb.h', 'routing.pb.h',
+    'admin.pb.cc', 'fleet.pb.cc', 'replay.pb.cc', 'routes.pb.cc', 'state.pb.cc', 'routing.pb.cc'],
   command: [protoc, '--cpp_out', generated_root, admin_proto, other_protos])
 messages = declare_dependency(
-  sources: [message_code[0], message_code[1], message_code[2], message_code[3], message_code[4]],
+  sources: [message_code[0], message_code[1], message_code[2], message_code[3], message_code[4], message_code[5]],
   include_directories: generated_headers, dependencies: protobuf,
   link_with: static_library('messages', message_code, include_directories: generated_headers,
     dependencies: protobuf, override_options: generated_options + ['unity=off']))

@@ -108,7 +108,7 @@ void examine_numa_of(Examination& exam, const PortSpec& port) {
 void examine_numa(Examination& exam) {
   if (numa_nodes(exam) == 1) return exam.pass("NUMA", "one node");
   if (!exam.ports) return exam.pass("NUMA", "several nodes: keep the cards and the lcores on one");
-  for (const PortSpec& port : {exam.ports->outside, exam.ports->inside}) examine_numa_of(exam, port);
+  for (const PortSpec& port : exam.ports->devices()) examine_numa_of(exam, port);
 }
 
 void examine_cores(Examination& exam) {

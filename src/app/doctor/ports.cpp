@@ -127,7 +127,7 @@ void examine_ports(Examination& exam) {
     return exam.warn("ports", "none are known, so driver binding, offloads and RSS are unchecked",
                      "give -c FILE, with [ports]");
   }
-  for (const PortSpec& port : {exam.ports->outside, exam.ports->inside}) {
+  for (const PortSpec& port : exam.ports->devices()) {
     if (port.kind == PortKind::pci) examine_card(exam, port);
     if (port.is_kernel_backed()) examine_interface(exam, port);
     examine_route(exam, port);

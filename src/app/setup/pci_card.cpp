@@ -148,7 +148,8 @@ std::optional<Obstacle> PciCard::iommu_obstacle(const config::PortsConfig& ports
   for (const std::string& member : host_.names_in(directory_ / "iommu_group/devices")) {
     const fs::path device = directory_.parent_path() / member;
     const std::string holder = driver_of(device);
-    if (device == host_.pci_directory(ports.outside) || device == host_.pci_directory(ports.inside) ||
+    const auto is_device = [&](const config::PortSpec& port) { return host_.pci_directory(port) == device; };
+    if (std::ranges::any_of(ports.devices(), is_device) ||
         is_one_of(holder, {"", "vfio-pci", "pci-stub", "pcieport"}))
       continue;
     return Obstacle{

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <set>
 #include <thread>
 
 #include "app/commands.hpp"
@@ -96,7 +97,7 @@ void prepare(const fs::path& config_file, const fs::path& root) {
   const HostFiles host{fs::absolute(root)};
   const config::PortsConfig ports = *config::load_wire_config(config_file).ports;
   std::vector<PciCard> cards;
-  for (const config::PortSpec& port : {ports.outside, ports.inside}) {
+  for (const config::PortSpec& port : ports.devices()) {
     if (port.kind != config::PortKind::pci) continue;
     supervisor::refuse_default_route(port, host);
     const PciCard& card = cards.emplace_back(host, port);
@@ -111,8 +112,10 @@ void prepare(const fs::path& config_file, const fs::path& root) {
   for (const PciCard& card : cards) bind_for_dpdk(host, card);
   if (std::ranges::count(ports.eal_args, "--no-huge") > 0) return;
   const auto megabytes = static_cast<long>(dataplane::Eal::memory_for(ports) >> 20) + 1;
-  if (cards.size() == 2 && cards[0].node() == cards[1].node()) cards.pop_back();
-  for (const PciCard& card : cards) reserve_hugepages(host, card, megabytes);
+  std::set<long> nodes;
+  for (const PciCard& card : cards) {
+    if (nodes.insert(card.node()).second) reserve_hugepages(host, card, megabytes);
+  }
 }
 
 }  // namespace seawall::app

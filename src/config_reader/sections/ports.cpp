@@ -41,15 +41,37 @@ std::vector<std::string> read_eal_args(const Value& value) {
   return arguments;
 }
 
-void read_port_keys(Section& section, PortsConfig& ports) {
+void read_devices(Section& section, PortsConfig& ports, bool is_routed) {
   ports.outside = section.require("outside").parsed(parse_port);
-  ports.inside = section.require("inside").parsed(parse_port);
-  if (device_identity(ports.outside) == device_identity(ports.inside))
-    section.require("inside").refuse("is the same device as ports.outside, and Seawall needs two");
+  const Value* inside = is_routed ? section.find("inside") : &section.require("inside");
+  ports.inside = inside != nullptr ? inside->parsed(parse_port) : ports.outside;
+  if (device_identity(ports.outside) != device_identity(ports.inside) || (is_routed && ports.has_one_port()))
+    return;
+  inside->refuse(is_routed ? "is the same device as ports.outside, so write it alike or leave it out"
+                           : "is the same device as ports.outside, and Seawall needs two");
+}
+
+void read_topology(Section& section, Section& top, PortsConfig& ports) {
+  std::optional<Topology> in_line = Topology::symmetric;
+  const Value* topology = section.choice(
+      "topology", in_line,
+      {{"symmetric", Topology::symmetric}, {"one-way", Topology::one_way}, {"routed", std::nullopt}});
+  read_devices(section, ports, !in_line);
+  ports.propagate_link = in_line.has_value();
+  const Value* propagate = section.get("propagate_link", ports.propagate_link, &Value::boolean);
+  const Value* routing = top.find("routing");
+  if (in_line) {
+    if (routing != nullptr) routing->refuse(R"(needs topology = "routed" in [ports])");
+    ports.topology = *in_line;
+    return;
+  }
+  if (routing == nullptr) topology->refuse("needs a [routing] section");
+  if (ports.propagate_link) propagate->refuse("does not apply to a routed node, which withdraws its routes");
+  read_routing(*routing, ports);
+}
+
+void read_port_keys(Section& section, PortsConfig& ports) {
   section.integer("mtu", ports.mtu, 1280, 9216);
-  section.get("propagate_link", ports.propagate_link, &Value::boolean);
-  section.choice("topology", ports.topology,
-                 {{"symmetric", Topology::symmetric}, {"one-way", Topology::one_way}});
   section.integer("workers", ports.workers, 1, kMaxWorkers);
   section.integer("slow_paths", ports.slow_paths, 1, 16);
   using enum IdlePolicy;
@@ -68,11 +90,14 @@ void read_port_keys(Section& section, PortsConfig& ports) {
 void read_ports(Section& top, Config& config) {
   const Value* outer = top.find("eal_args");
   top.table("ports", [&](Section& section) {
-    read_port_keys(section, config.ports.emplace());
+    read_topology(section, top, config.ports.emplace());
+    read_port_keys(section, *config.ports);
     const Value* inner = section.get("eal_args", config.ports->eal_args, read_eal_args);
     if (inner && outer) inner->refuse(fmt::format("is already given on line {}", outer->line()));
     top.get("eal_args", config.ports->eal_args, read_eal_args);
   });
+  if (const Value* routing = top.find("routing"); routing != nullptr && !config.ports)
+    routing->refuse(R"(needs topology = "routed" in [ports])");
 }
 
 }  // namespace seawall::config
