@@ -1,2 +1,2 @@
 bench_sources = files('absorb.cpp', 'bench.cpp', 'checks.cpp', 'conversations.cpp', 'floods.cpp', 'main.cpp',
-  'packets.cpp', 'refusals.cpp', 'rig.cpp', 'scaling.cpp', 'splices.cpp', 'tenants.cpp') + tcp_ends
+  'packets.cpp', 'refusals.cpp', 'rig.cpp', 'routed.cpp', 'scaling.cpp', 'splices.cpp', 'tenants.cpp') + tcp_ends
