@@ -73,7 +73,6 @@ void RoutedNode::refresh(Instant now) {
   watch_gateways(*next);
   watch_loops(*next, now);
   const std::vector<std::string> expired = diversions_.expire(now);
-  const std::set<Prefix> before = findings()->routes.held;
   if (diverter_) follow_plan(*next, find_obstacles(*next, now), now);
   last_update_ = now;
   try {
@@ -88,11 +87,7 @@ void RoutedNode::refresh(Instant now) {
 
   for (const std::string& target : expired)
     store_.announce(state::make_event("divert_off", "seawall", target + " has expired", now), now);
-  // Whoever has withdrawn them.
-  std::vector<Prefix> withdrawn;
-  if (next->routes.reachable)
-    std::ranges::set_difference(before, next->routes.held, std::back_inserter(withdrawn));
-  reset_splices(withdrawn, now);
+  reset_splices(take_lost_routes(*next, now), now);
 }
 
 void RoutedNode::watch_gateways(Findings& findings) {
@@ -154,6 +149,15 @@ void RoutedNode::follow_plan(Findings& findings, const bgp::Obstacles& obstacles
   findings.diversions = std::move(plan.diversions);
 }
 
+// Whoever has withdrawn them. While GoBGP cannot be asked, they count as lost once no traffic arrives.
+std::vector<Prefix> RoutedNode::take_lost_routes(const Findings& findings, Instant now) {
+  std::vector<Prefix> lost;
+  if (!findings.routes.reachable && now - findings.last_packet < kConvergence) return lost;
+  std::ranges::set_difference(last_held_, findings.routes.held, std::back_inserter(lost));
+  last_held_ = findings.routes.held;
+  return lost;
+}
+
 // A spliced connection would hang once its packets go round Seawall. The second time is for those that were
 // spliced while the routers converged.
 void RoutedNode::reset_splices(const std::vector<Prefix>& withdrawn, Instant now) {
@@ -164,8 +168,7 @@ void RoutedNode::reset_splices(const std::vector<Prefix>& withdrawn, Instant now
     return;
   }
   if (silence_ >= kHoldDown / 4) return;  // A worker that is stuck would hold up this thread too.
-  const std::set<Prefix>& held = findings()->routes.held;
-  const PrefixSet still_diverted{std::vector<Prefix>{held.begin(), held.end()}};
+  const PrefixSet still_diverted{std::vector<Prefix>{last_held_.begin(), last_held_.end()}};
   const PrefixSet gone{withdrawn.empty() ? std::exchange(to_reset_again_, {}) : withdrawn};
   dataplane_.reset_spliced_connections([&](Address origin) {
     return gone.overlapping(Prefix{origin}) != nullptr &&

@@ -50,6 +50,7 @@ class RoutedNode {
   void watch_loops(Findings& findings, Instant now);
   bgp::Obstacles find_obstacles(const Findings& findings, Instant now);
   void follow_plan(Findings& findings, const bgp::Obstacles& obstacles, Instant now);
+  std::vector<Prefix> take_lost_routes(const Findings& findings, Instant now);
   void reset_splices(const std::vector<Prefix>& withdrawn, Instant now);
   void require_bgp() const;
 
@@ -72,6 +73,7 @@ class RoutedNode {
   Instant last_update_;
   Instant last_stall_;
   std::uint64_t diverted_packets_ = 0;
+  std::set<Prefix> last_held_;
   std::vector<Prefix> to_reset_again_;
   Instant reset_again_at_;
   bool stopped_ = false;

@@ -183,11 +183,14 @@ std::vector<std::string> Dataplane::warnings() const {
 }
 
 std::vector<std::string> Dataplane::traffic_warnings(Instant now) const {
+  std::vector<std::string> warnings;
+  for (const Port* port : io_->ports()) {
+    if (const auto warning = port->bond_warning()) warnings.push_back(*warning);
+  }
   // A next hop passes nothing unread, and the tunnel that it sees is its own.
-  if (io_->routing) return {};
+  if (io_->routing) return warnings;
   const Port& outside = io_->outside.port;
   const Port& inside = io_->inside.port;
-  std::vector<std::string> warnings;
   for (const auto& warning : {outside.survey(now).unread_warning(outside.device()),
                               inside.survey(now).labels_warning(inside.device())}) {
     if (warning) warnings.push_back(*warning);

@@ -21,6 +21,7 @@ NextHop::NextHop(PortsAndRings& io, unsigned lcore, LcoreStats& stats)
 NextHop::Sorted NextHop::sort(unsigned port, Mbufs mbufs, bool filters) {
   for (const rte_mbuf* mbuf : mbufs) prefetch_line(bytes_of(mbuf).data());
   origins_.clear();
+  for_inspector_.clear();
   const bool tries_shortcut = filters && port == 0;
   std::size_t clients = 0;
   std::size_t by_shortcut = 0;
@@ -37,12 +38,14 @@ NextHop::Sorted NextHop::sort(unsigned port, Mbufs mbufs, bool filters) {
       mbufs[clients++] = mbuf;
     } else if (arrival == routing::Arrival::origin) {
       origins_.push_back(mbuf);
+    } else if (arrival == routing::Arrival::origin_for_inspector && filters) {
+      for_inspector_.push_back(mbuf);
     } else {
       rte_pktmbuf_free(mbuf);
     }
   }
   router_.count_diverted(by_shortcut);
-  return {mbufs.first(clients), origins_};
+  return {mbufs.first(clients), origins_, for_inspector_};
 }
 
 template <routing::Side To>

@@ -14,6 +14,7 @@ class NextHop : private routing::FrameSink {
   struct Sorted {
     Mbufs clients;
     Mbufs origins;
+    Mbufs for_inspector;
   };
 
   NextHop(PortsAndRings& io, unsigned lcore, LcoreStats& stats);
@@ -37,6 +38,7 @@ class NextHop : private routing::FrameSink {
   std::array<Sender, 2> wires_;
   routing::Router router_;
   BoundedVector<rte_mbuf*, engine::kBurst> origins_;
+  BoundedVector<rte_mbuf*, engine::kBurst> for_inspector_;
 };
 
 }  // namespace seawall::dataplane

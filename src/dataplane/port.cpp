@@ -1,6 +1,6 @@
 #include "dataplane/port.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <rte_dev.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -11,6 +11,7 @@
 #include <bit>
 #include <utility>
 
+#include "dataplane/bond.hpp"
 #include "dataplane/host_files.hpp"
 #include "dataplane/rss.hpp"
 #include "net/headers.hpp"
@@ -44,7 +45,8 @@ unsigned xdp_queues(const KernelInterface& interface, const PortRequest& request
 // DPDK's af_packet driver would change frames, so a `vdev:` that names it gets a PacketSocket too.
 config::PortSpec as_opened(const config::PortSpec& spec) {
   const std::size_t comma = spec.device.find(',');
-  if (spec.kind != PortKind::vdev || !spec.device.starts_with("net_af_packet") || comma == std::string::npos)
+  if (spec.kind != PortKind::vdev || !spec.bonded.empty() || !spec.device.starts_with("net_af_packet") ||
+      comma == std::string::npos)
     return spec;
   const Handle<rte_kvargs, rte_kvargs_free> arguments{rte_kvargs_parse(&spec.device[comma + 1], nullptr)};
   const char* interface = arguments ? rte_kvargs_get(arguments.get(), "iface") : nullptr;
@@ -78,8 +80,9 @@ std::size_t buffers_for(const config::PortSpec& spec, const PortRequest& request
   // An AF_XDP socket has a fill ring and a receive ring, each of half of kReceiveDescriptors.
   const unsigned rings =
       spec.kind == PortKind::af_xdp ? xdp_queues(KernelInterface{spec.device}, request) : request.receivers;
-  return rings * kReceiveDescriptors + request.senders * (kSendDescriptors + 2 * kPoolCache) +
-         request.buffers_elsewhere;
+  const std::size_t members = 1 + spec.bonded.size();
+  return members * rings * kReceiveDescriptors +
+         request.senders * (members * kSendDescriptors + 2 * kPoolCache) + request.buffers_elsewhere;
 }
 
 std::string unique_name(std::string_view stem) {
@@ -114,6 +117,14 @@ rte_eth_dev_info info_of(std::uint16_t device) {
   rte_eth_dev_info info{};
   rte_eth_dev_info_get(device, &info);
   return info;
+}
+
+// A pause frame under flood would stop the real users' traffic too.
+void turn_pause_frames_off(std::uint16_t device) {
+  if (rte_eth_fc_conf flow_control{}; rte_eth_dev_flow_ctrl_get(device, &flow_control) == 0) {
+    flow_control.mode = RTE_ETH_FC_NONE;
+    rte_eth_dev_flow_ctrl_set(device, &flow_control);
+  }
 }
 
 std::uint16_t finish_partial_checksums(std::uint16_t /*device*/, std::uint16_t /*queue*/, rte_mbuf** mbufs,
@@ -164,6 +175,7 @@ void Port::open(const PortRequest& request) {
   if (spec_.kind == PortKind::af_packet) return open_packet_sockets(request);
 
   spec_.kind == PortKind::af_xdp ? attach_xdp_queues(request) : attach(spec_.device);
+  if (!spec_.bonded.empty()) attach_bond();
   socket_ = std::max(rte_eth_dev_socket_id(devices_[0]), SOCKET_ID_ANY);
   make_pool(request);
   for (const std::uint16_t device : devices_) start_device(device, request);
@@ -250,8 +262,21 @@ void Port::attach(const std::string& arguments) {
   devices_.push_back(*device);
 }
 
+void Port::attach_bond() {
+  for (const std::string& member : spec_.bonded) attach(member);
+  members_ = std::exchange(devices_, {});
+  const int bond = create_bond(unique_name("net_bonding"), members_);
+  check(bond, "bond it with the others, which must be of the same model");
+  devices_ = {static_cast<std::uint16_t>(bond)};
+}
+
 void Port::start_device(std::uint16_t device, const PortRequest& request) {
-  PortPlan plan = plan_port(info_of(device), spec_.kind, request);
+  rte_eth_dev_info info = info_of(device);
+  if (!members_.empty()) {
+    info.driver_name = info_of(members_[0]).driver_name;
+    info.tx_offload_capa &= ~RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;  // LACP's frames are of another pool.
+  }
+  PortPlan plan = plan_port(info, spec_.kind, request);
   check(rte_eth_dev_configure(device, plan.receivers, plan.senders, &plan.conf),
         fmt::format("configure {} queues with an MTU of {}", plan.receivers, mtu_));
   if (plan.sets_mtu_apart)
@@ -264,19 +289,20 @@ void Port::start_device(std::uint16_t device, const PortRequest& request) {
   for (std::uint16_t queue = 0; queue < plan.receivers; ++queue) {
     check(rte_eth_rx_queue_setup(device, queue, plan.receive_descriptors, socket, &plan.receive_conf, pool()),
           "set up a receive queue");
-    receive_queues_.push_back({.device = device, .index = queue, .sampler = &samplers_.emplace_back()});
+    receive_queues_.push_back({.device = device,
+                               .index = queue,
+                               .sampler = &samplers_.emplace_back(),
+                               .sends_lacp = !members_.empty() && queue == 0});
   }
   for (std::uint16_t queue = 0; queue < plan.senders; ++queue) {
     check(rte_eth_tx_queue_setup(device, queue, send_descriptors, socket, nullptr), "set up a send queue");
     send_queues_.push_back({device, queue});
   }
 
-  // A pause frame under flood would stop the real users' traffic too.
-  if (rte_eth_fc_conf flow_control{}; rte_eth_dev_flow_ctrl_get(device, &flow_control) == 0) {
-    flow_control.mode = RTE_ETH_FC_NONE;
-    rte_eth_dev_flow_ctrl_set(device, &flow_control);
-  }
+  turn_pause_frames_off(device);
   check(rte_eth_dev_start(device), "start it");
+  // The bond configures its members only as it starts.
+  for (const std::uint16_t member : members_) turn_pause_frames_off(member);
   if (const int result = rte_eth_promiscuous_enable(device); result != 0 && spec_.kind != PortKind::vdev) {
     warnings_.push_back(
         fmt::format("port {} cannot be promiscuous ({}), so it may miss frames for other hosts", spec_.device,
@@ -340,6 +366,7 @@ void Port::stop_kernel_routing() {
 void Port::close() {
   if (!sockets_.empty() && !was_promiscuous_) interface_->try_to_clear_flag(IFF_PROMISC);
   sockets_.clear();
+  std::ranges::copy(std::exchange(members_, {}), std::back_inserter(devices_));
   for (const std::uint16_t device : std::exchange(devices_, {})) {
     if (!was_promiscuous_) rte_eth_promiscuous_disable(device);
     rte_eth_dev_stop(device);
@@ -361,6 +388,8 @@ void Port::take_from_kernel() {
 rte_eth_link Port::link() const {
   if (interface_) return {.link_status = interface_->has_carrier()};
   const std::scoped_lock lock{status_mutex_};
+  const auto carries = [&](std::uint16_t member) { return is_aggregated(devices_[0], member); };
+  if (!members_.empty() && std::ranges::none_of(members_, carries)) return {};
   rte_eth_link link{};
   return rte_eth_link_get_nowait(devices_[0], &link) == 0 ? link : rte_eth_link{};
 }
@@ -368,14 +397,17 @@ rte_eth_link Port::link() const {
 void Port::set_link(bool up) const {
   if (interface_) return interface_->set_flag(IFF_UP, up);
   const std::scoped_lock lock{status_mutex_};
-  const int result = up ? rte_eth_dev_set_link_up(devices_[0]) : rte_eth_dev_set_link_down(devices_[0]);
-  if (result == 0 || result == -ENOTSUP) return;
-  throw Error(
-      fmt::format("port {}: the driver cannot switch its link: {}", spec_.device, rte_strerror(-result)));
+  for (const std::uint16_t device : members_.empty() ? devices_ : members_) {
+    const int result = up ? rte_eth_dev_set_link_up(device) : rte_eth_dev_set_link_down(device);
+    if (result == 0 || result == -ENOTSUP) continue;
+    throw Error(
+        fmt::format("port {}: the driver cannot switch its link: {}", spec_.device, rte_strerror(-result)));
+  }
 }
 
 std::string Port::driver() const {
-  return devices_.empty() ? "net_af_packet" : info_of(devices_[0]).driver_name;
+  return devices_.empty() ? "net_af_packet"
+                          : info_of(members_.empty() ? devices_[0] : members_[0]).driver_name;
 }
 
 std::optional<std::string> Port::link_warning() const {
@@ -384,6 +416,18 @@ std::optional<std::string> Port::link_warning() const {
       why_link_may_stay_up(spec_, interface_ ? interface_->driver() : driver());
   if (!cause) return std::nullopt;
   return fmt::format("port {}: propagate_link may leave the neighbour's link up: {}", spec_.device, *cause);
+}
+
+std::optional<std::string> Port::bond_warning() const {
+  const std::scoped_lock lock{status_mutex_};
+  const std::vector<config::PortSpec> specs = spec_.members();
+  std::vector<std::string> idle;
+  for (std::size_t index = 0; index < members_.size(); ++index) {
+    if (!is_aggregated(devices_[0], members_[index])) idle.push_back(specs[index].device);
+  }
+  if (idle.empty()) return std::nullopt;
+  return fmt::format("a bond does not use {}: it has no link, or its neighbour has not agreed by LACP",
+                     fmt::join(idle, " and "));
 }
 
 LinkSurvey Port::survey(Instant now) const {
@@ -406,6 +450,7 @@ PortStatus Port::status() const {
                     .steered = steered_,
                     .buffers = pool_->size,
                     .buffers_in_use = rte_mempool_in_use_count(pool())};
+  for (const std::string& member : spec_.bonded) status.device += " + " + member;
   for (const std::uint16_t device : devices_) {
     rte_eth_stats stats{};
     rte_eth_stats_get(device, &stats);

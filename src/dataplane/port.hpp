@@ -43,8 +43,11 @@ struct Queue {
   std::uint16_t index = 0;
   PacketSocket* socket = nullptr;  // In place of the device, on af_packet.
   EncapsulationSampler* sampler = nullptr;
+  bool sends_lacp = false;  // A bond's first queues, which one thread has.
 
   std::size_t receive(std::span<rte_mbuf*> mbufs) const {
+    if (sends_lacp) [[unlikely]]
+      rte_eth_tx_burst(device, index, mbufs.data(), 0);
     const std::size_t count = socket != nullptr ? socket->receive(mbufs)
                                                 : rte_eth_rx_burst(device, index, mbufs.data(),
                                                                    static_cast<std::uint16_t>(mbufs.size()));
@@ -92,6 +95,8 @@ class Port {
   void set_link(bool up) const;
   // Set if the neighbour may not see set_link(false).
   std::optional<std::string> link_warning() const;
+  // Set if some member of a bond carries no traffic.
+  std::optional<std::string> bond_warning() const;
 
   std::span<const Queue> receive_queues() const { return receive_queues_; }
   std::span<const Queue> send_queues() const { return send_queues_; }
@@ -114,6 +119,7 @@ class Port {
   void open_packet_sockets(const PortRequest& request);
   void attach_xdp_queues(const PortRequest& request);
   void attach(const std::string& arguments);
+  void attach_bond();
   void start_device(std::uint16_t device, const PortRequest& request);
   std::string driver() const;
   void check(int result, std::string_view doing) const;
@@ -127,6 +133,7 @@ class Port {
   int socket_ = SOCKET_ID_ANY;
   Handle<rte_mempool, rte_mempool_free> pool_;
   std::vector<std::uint16_t> devices_;        // On af_xdp, one for each of the interface's queues.
+  std::vector<std::uint16_t> members_;        // Of a bond, which is then the one device.
   mutable std::deque<PacketSocket> sockets_;  // On af_packet, which has no device.
   std::deque<EncapsulationSampler> samplers_;
   std::vector<Queue> receive_queues_;

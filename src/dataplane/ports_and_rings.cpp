@@ -68,7 +68,8 @@ PortsAndRings::PortsAndRings(const config::PortsConfig& config, std::span<const 
       inside(second_port ? *second_port : outside),
       routing(config.routing ? std::make_unique<routing::SharedState>(
                                    routing::Layout{config, outside.port.become_next_hop(config.mtu),
-                                                   inside.port.become_next_hop(config.mtu)})
+                                                   inside.port.become_next_hop(config.mtu)},
+                                   Seed::random())
                              : nullptr),
       owners(workers, Seed::random(), outside.port.steer(services)),
       hand_overs(workers, workers, ring_capacity(kPacketsInRings, workers), outside.port.socket()),

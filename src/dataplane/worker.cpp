@@ -126,7 +126,7 @@ std::optional<std::size_t> Worker::reset_spliced_to(std::size_t bucket,
       entry.reset([&](net::Toward heading, const net::Segment& segment) {
         std::array<std::uint8_t, net::kMaxHeadersSize> frame;
         const std::size_t size = net::write_tcp(frame, entry.link, entry.flow, heading, segment);
-        (heading == net::Toward::client ? to_clients_ : to_origin_).send_copy({frame.data(), size});
+        send_own({frame.data(), size}, heading, false);
       });
     });
   }
@@ -173,6 +173,11 @@ std::size_t Worker::serve_routed() {
     work += count;
     const NextHop::Sorted sorted = next_hop_->sort(port, {mbufs_.data(), count}, filters);
     if (!sorted.origins.empty()) filters ? pass_to_clients(sorted.origins) : to_clients_.send(sorted.origins);
+    if (!sorted.for_inspector.empty()) {
+      // The engine copies them to the inspector. One whose connection has ended must not reach the client.
+      engine_.from_inside(frames_of(sorted.for_inspector));
+      free_all(sorted.for_inspector);
+    }
     if (!sorted.clients.empty()) filters ? decide(sorted.clients) : to_origin_.send(sorted.clients);
   };
   for (const Queue& queue : inside_queues_) serve(queue, 1);
@@ -194,7 +199,7 @@ std::size_t Worker::serve_inspector() {
   const std::size_t packets = engine_.take_inspector_packets();
   if (packets > 0) {
     const std::span<const engine::OriginEvent> own = post_origin_events();
-    send_replies();
+    send_replies(true);
     learn(own);
   }
   const std::size_t messages = engine_.take_inspector_messages();
@@ -364,10 +369,13 @@ void Worker::hand_over(Mbufs mbufs) {
   }
 }
 
-void Worker::send_replies() {
-  for (const engine::ReplyFrame& reply : out_.replies) {
-    (reply.heading == net::Toward::client ? to_clients_ : to_origin_).send_copy(reply.bytes);
-  }
+void Worker::send_own(std::span<std::uint8_t> frame, net::Toward heading, bool from_inspector) {
+  if (heading == net::Toward::client) return to_clients_.send_copy(frame);
+  if (!next_hop_ || next_hop_->router().readdress(frame, from_inspector)) to_origin_.send_copy(frame);
+}
+
+void Worker::send_replies(bool from_inspector) {
+  for (const engine::ReplyFrame& reply : out_.replies) send_own(reply.bytes, reply.heading, from_inspector);
 }
 
 // Half of the ring is kept for bans, which must be stored.

@@ -69,7 +69,8 @@ class Worker {
   void hand_over(Mbufs mbufs);
   std::span<const engine::OriginEvent> post_origin_events();
   void learn(std::span<const engine::OriginEvent> events);
-  void send_replies();
+  void send_replies(bool from_inspector = false);
+  void send_own(std::span<std::uint8_t> frame, net::Toward heading, bool from_inspector);
   void flush();
   void report_events();
   void offer_to_tap(Mbufs mbufs);

@@ -13,6 +13,7 @@ namespace seawall::routing {
 #define SEAWALL_ROUTING_OUTCOMES(X)                                                              \
   X(diverted,          "came from the router, to be filtered")                                   \
   X(returned,          "came back from a protected address")                                     \
+  X(for_inspector,     "came from the origin, to the inspector's address")                       \
   X(neighbour,         "ARP or neighbour discovery with Seawall")                                \
   X(ping,              "an echo request for Seawall")                                            \
   X(fragmented,        "longer than the MTU, so it was sent in fragments")                       \
@@ -23,6 +24,7 @@ namespace seawall::routing {
   X(no_gateway,        "dropped: the gateway has never answered")                                \
   X(not_protected,     "dropped: neither for a protected address, nor a reply from one")         \
   X(unexpected_return, "dropped: it came through the tunnel, but return is direct")              \
+  X(no_inspector_port, "dropped: the inspector's address has no port for its connection")        \
   X(malformed,         "dropped: its IP header is invalid")                                      \
   X(ignored,           "for another host, VLAN or protocol")
 // clang-format on

@@ -12,6 +12,16 @@ bool is_whole(const net::Packet& packet) {
   return packet.kind != net::Kind::not_ip && packet.kind != net::Kind::malformed;
 }
 
+// Over IPv6, Linux and others put an encapsulation limit before it (RFC 2473 5.1).
+bool is_gre(const net::Packet& packet) {
+  constexpr std::uint8_t destination_options = 60;
+  if (packet.kind != net::Kind::other || packet.fragmented) return false;
+  const std::uint8_t* ip = packet.frame + packet.link_size;
+  const std::size_t family = family_of(packet.source);
+  const std::uint8_t next = ip[protocol_offset(family)];
+  return (family == 1 && next == destination_options ? ip[sizeof(net::Ipv6Header)] : next) == kProtocolGre;
+}
+
 }  // namespace
 
 void Router::prepare_shortcut() {
@@ -91,10 +101,9 @@ Arrival Router::receive_neighbour(const Ingress& ingress, const std::optional<Ne
 
 Arrival Router::receive_own(const Ingress& ingress, Frame& frame, const net::Packet& packet) {
   if (!is_whole(packet)) return conclude(Outcome::malformed);
-  if (ingress.handback && packet.source == layout_.config.gre && packet.kind == net::Kind::other &&
-      !packet.fragmented &&
-      frame[packet.link_size + protocol_offset(family_of(packet.source))] == kProtocolGre)
+  if (ingress.handback && packet.source == layout_.config.gre && is_gre(packet))
     return receive_tunnelled(frame, packet);
+  if (packet.kind == net::Kind::tcp) return receive_for_inspector(frame, packet);
 
   const std::size_t family = family_of(packet.source);
   const Link& link = layout_.links[ingress.outside ? kOutside : kHandback];
@@ -126,9 +135,19 @@ Arrival Router::receive_tunnelled(Frame& frame, const net::Packet& outer) {
   net::Packet packet;
   packet.parse(frame);
   if (!is_whole(packet)) return conclude(Outcome::malformed);
+  if (packet.kind == net::Kind::tcp && layout_.is_own(packet.destination))
+    return receive_for_inspector(frame, packet);
   // Anyone can forge the far end's address, so nothing is relayed for it unless the operator asks for that.
   if (!layout_.expects_return && is_return(packet)) return conclude(Outcome::unexpected_return);
   return receive_transit({.handback = true, .tunnel = true}, frame, packet);
+}
+
+Arrival Router::receive_for_inspector(Frame frame, const net::Packet& packet) {
+  if (!shared_.inspector_ports ||
+      !shared_.inspector_ports->to_inspector(frame.data(), packet, second_of(now_)))
+    return conclude(Outcome::ignored);
+  clamp_mss(frame.data(), packet, layout_.mss(family_of(packet.source)));
+  return conclude(Outcome::for_inspector, Arrival::origin_for_inspector);
 }
 
 Arrival Router::receive_transit(const Ingress& ingress, Frame frame, const net::Packet& packet) {

@@ -62,6 +62,17 @@ void Router::ask_gateways() {
   }
 }
 
+bool Router::readdress(Frame frame, bool is_from_inspector) {
+  if (!shared_.inspector_ports) return true;
+  net::Packet packet;
+  packet.parse(frame);
+  const bool has_port =
+      packet.kind == net::Kind::tcp &&
+      shared_.inspector_ports->to_origin(frame.data(), packet, is_from_inspector, second_of(now_));
+  if (is_from_inspector && !has_port) counts_[Outcome::no_inspector_port].add();
+  return has_port || !is_from_inspector;
+}
+
 // Only what the engine has passed gets here, so a flood that it drops spends no budget.
 Frame Router::refuse(Side to, Frame frame, std::size_t link_size) {
   net::Packet packet;

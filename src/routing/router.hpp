@@ -17,7 +17,7 @@ class FrameSink {
 };
 
 // Whose frame it is. The router has dealt with one that is `none`.
-enum class Arrival : std::uint8_t { none, client, origin };
+enum class Arrival : std::uint8_t { none, client, origin, origin_for_inspector };
 
 // One lcore's part of a next hop, between the ports and the engine. It does no I/O, reads no clock and, once
 // built, allocates nothing. One thread calls it; others may read counts().
@@ -43,6 +43,10 @@ class Router {
   // Path::kHeadroom before the IP header. Returns an empty frame if that one is not to be sent.
   template <Side To>
   Frame forward(Frame frame);
+
+  // Gives a frame that the engine has made for the origin the inspector's own address, if it is on a
+  // connection of the inspector's. False if it is not to be sent.
+  bool readdress(Frame frame, bool is_from_inspector);
 
   const Counts& counts() const { return counts_; }
 
@@ -71,6 +75,7 @@ class Router {
   Arrival receive_neighbour(const Ingress& ingress, const std::optional<NeighbourMessage>& message);
   Arrival receive_own(const Ingress& ingress, Frame& frame, const net::Packet& packet);
   Arrival receive_tunnelled(Frame& frame, const net::Packet& outer);
+  Arrival receive_for_inspector(Frame frame, const net::Packet& packet);
   Arrival receive_transit(const Ingress& ingress, Frame frame, const net::Packet& packet);
   bool is_protected(Address address) const { return policy_->services->ports_at(address) != nullptr; }
   bool is_return(const net::Packet& packet) const;

@@ -112,10 +112,10 @@ void send_all(const Port& port, rte_mempool* pool, std::span<const SpliceResets:
 // It forwards by the rule between the resets and their repetition.
 void reset_twice(const SpliceResets& resets, const Port& outside, const Port& inside,
                  const FallbackRule& rule) {
-  // A card that has just been opened is still negotiating.
+  // A card that has just been opened is still negotiating, and a bond does so only while it is polled.
   for (const Instant deadline = Clock::now() + kLinkTimeout;
        !(outside.has_link() && inside.has_link()) && !forwarder_must_stop && Clock::now() < deadline;)
-    std::this_thread::sleep_for(std::chrono::milliseconds{10});
+    forward_until(Clock::now() + std::chrono::milliseconds{10}, outside, inside, {Wire::shut});
   const auto send_and_drain = [&](const FallbackRule& meanwhile) {
     send_all(inside, outside.pool(), resets.frames(net::Toward::origin));
     send_all(outside, inside.pool(), resets.frames(net::Toward::client));

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 from challenge_support import with_certificate
-from https_support import HTTP2, ask
+from https_support import HTTP1, HTTP2, ask
 from routed_support import RETURN, frames, routed_daemon, router, warnings_of  # noqa: F401
 from scapy.layers.inet import ICMP, IP, TCP, UDP
 from scapy.layers.inet6 import ICMPv6EchoReply, ICMPv6EchoRequest, ICMPv6TimeExceeded, IPv6
@@ -18,6 +18,11 @@ from lab.router import SEAWALL, WAN_MAC
 from lab.splicing import EXEMPT_CLIENTS, TINY_SYN_BUDGET, spend_syn_budget
 
 IP_MTU_DISCOVER = 10
+
+
+@pytest.fixture(scope="module")
+def nginx(lab):
+    return lab.start_nginx(server='location /who { return 200 "$remote_addr $http_x_forwarded_for"; }')
 
 
 def answer_to(lab, client, packet, is_answer):
@@ -130,3 +135,19 @@ def test_with_replies_routed_back_it_splices_and_inspects(lab, router, nginx):
         assert daemon.metric("seawall_spliced_connections_total") >= 4
         assert daemon.metric("seawall_inspected_requests_total") == 6
         assert frames(daemon, "too_big") == 0
+
+
+@pytest.mark.parametrize("handback", ["vlan", "gre4"])
+def test_with_direct_replies_the_inspector_uses_its_own_address(lab, router, nginx, handback):
+    own = {"vlan": {4: "192.0.2.6", 6: "2001:db8:f002::7"}, "gre4": SEAWALL}[handback]
+    proxy = lab.new_client()
+    config = (f'lists.trusted_proxies = ["{proxy.address}"]\n{with_certificate(nginx)}'
+              '[[rule]]\nname = "login"\npath_prefix = "/login"\nlimit = "1/d"\n')
+    forged = {"X-Forwarded-For": "203.0.113.9"}
+    with routed_daemon(lab, router, handback, f"inspector_address = {list(own.values())}", config, 2):
+        for version, protocol in ((4, HTTP1), (6, HTTP2)):
+            client = lab.new_client(version)
+            assert ask(client, protocol, "/who", forged).text == f"{own[version]} {client.address}"
+            assert ask(proxy, protocol, "/who", forged).text == f"{own[4]} 203.0.113.9, {proxy.address}"
+            assert [ask(client, protocol, "/login").status for _ in range(2)] == [200, 429]
+            assert_round_trip(nginx, client, 200_000, tls=True)

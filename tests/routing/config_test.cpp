@@ -53,6 +53,8 @@ TEST(RoutingConfig, RefusesWhatCannotWork) {
            {kOutsideKeys + "handback = { vlan = 4095 }", "4094"},
            {kOutsideKeys + "handback = { gre = '2001:db8::1' }", "needs an IPv6 address"},
            {kOutsideKeys + "handback = { gateway = '192.0.2.1', key = 1 }", "needs `gre`"},
+           {kTunnel + "return = 'seawall'\ninspector_address = '192.0.2.2'", "only for direct replies"},
+           {kTunnel + "inspector_address = '192.0.2.1'", "the router's address"},
            {kTunnel + "icmp_replies = 'off'", "cannot be \"off\""},
            {kTunnel + "divert = 'always'", "needs [bgp]"},
            {kTunnel + "path_id = 5635\n[bgp]", "must differ"}}) {
@@ -61,6 +63,18 @@ TEST(RoutingConfig, RefusesWhatCannotWork) {
   EXPECT_THAT(test::error_of([] { load_routed(kTunnel, "inside = 'af_xdp:a0'"); }), HasSubstr("same device"));
   EXPECT_THAT(test::error_of([] { load_routed(kTunnel, "propagate_link = true"); }),
               HasSubstr("does not apply"));
+}
+
+TEST(RoutingConfig, AListOfPortsIsABond) {
+  const std::string routing = kOutsideKeys + "handback = { address = '192.0.2.6/30', gateway = '192.0.2.5' }";
+  EXPECT_EQ(load_routed(routing, "inside = ['pci:3b:00.0', 'pci:3b:00.1']").ports->devices().size(), 3);
+  for (const auto& [list, cause] : {std::pair{"'pci:3b:00.0'", "from 2 to 8"},
+                                    {"'pci:3b:00.0', 'pci:0000:3B:00.0'", "listed twice"},
+                                    {"'pci:3b:00.0', 'vdev:net_null0'", "one kind"},
+                                    {"'af_packet:a1', 'af_packet:a2'", "let the kernel bond"}}) {
+    const std::string ports = fmt::format("inside = [{}]", list);
+    EXPECT_THAT(test::error_of([&] { load_routed(routing, ports); }), HasSubstr(cause));
+  }
 }
 
 TEST(RoutingConfig, WarnsOfServicesThatCannotBeRouted) {

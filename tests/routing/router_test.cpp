@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <map>
+
 #include "net/icmp.hpp"
 #include "support/dice.hpp"
 #include "support/scene.hpp"
@@ -55,7 +57,8 @@ Octets datagram(std::size_t family, std::size_t size = 8) {
 // Without Ethernet's padding.
 Octets ip_packet_of(const Octets& frame) {
   const net::Packet packet = test::parsed(frame);
-  return {frame.begin() + packet.link_size, frame.begin() + packet.payload_offset + packet.payload_size};
+  const std::uint8_t* ip = &frame[packet.link_size];
+  return {ip, ip + (packet.source.is_v4() ? Be16::load(ip + 2) : 40 + Be16::load(ip + 4))};
 }
 
 // As the far end of a tunnel without a key reads it.
@@ -83,7 +86,7 @@ Octets tunnelled(const Octets& frame, Address far_end) {
 // A Router with a clock, whose gateways have answered.
 struct Hop : FrameSink {
   explicit Hop(const config::PortsConfig& ports, bool resolved = true)
-      : shared(Layout{ports, {kOwnMac}, {kOwnMac}}) {
+      : shared(Layout{ports, {kOwnMac}, {kOwnMac}}, Seed{3, 4}) {
     for (auto& side : shared.gateways) {
       for (Gateway& gateway : side)
         gateway.learn({.mac = resolved ? std::optional{kRouterMac} : std::nullopt});
@@ -239,6 +242,14 @@ TEST_P(EachFamily, OnlyRepliesOfProtectedAddressesComeOutOfTheTunnel) {
   EXPECT_EQ(direct.count(Outcome::unexpected_return), 1);
 }
 
+TEST(Routing, ATunnelOverIpv6MayCarryAnEncapsulationLimit) {
+  Hop hop{routed_ports(kFarEnd[1], true)};
+  const Octets plain = tunnelled(test::udp_frame(test::flow_from(kClient[0]), Toward::client), kFarEnd[1]);
+  Octets payload = test::ip_payload_of(plain);
+  payload.insert(payload.begin(), {kProtocolGre, 0, 4, 1, 4, 1, 1, 0});
+  EXPECT_EQ(hop.receive(test::with_payload(plain, 60, payload)), Arrival::origin);
+}
+
 TEST(Routing, AKeyIsSentAndRequired) {
   config::PortsConfig ports = routed_ports(kFarEnd[0], true);
   ports.routing->gre_key = 7;
@@ -289,6 +300,53 @@ TEST(Routing, SilenceCountsForLessWhileThePortMissesFrames) {
   };
   EXPECT_EQ(questions_until_lost(0), 5);
   EXPECT_EQ(questions_until_lost(1000), 205);
+}
+
+TEST_P(EachFamily, TheInspectorsConnectionsGetItsOwnAddressUntilTheyEnd) {
+  config::PortsConfig ports = routed_ports(std::nullopt);
+  ports.routing->inspector_address = {kOwn[0], kOwn[1]};
+  Hop hop{ports};
+  const net::Flow flow = test::flow_from(kClient[family_], 443);
+  const auto sent = [&](std::uint8_t flags, bool from_inspector) {
+    Octets frame = test::tcp_frame(flow, Toward::origin, {.flags = flags});
+    return hop.router.readdress(frame, from_inspector) ? frame : Octets{};
+  };
+  EXPECT_TRUE(sent(net::kAck, true).empty()) << "it must never leave in the client's name";
+  EXPECT_EQ(test::parsed(sent(net::kSyn, false)).source, flow.client);
+
+  const Octets syn = sent(net::kSyn, true);
+  const net::Flow own = test::parsed(syn).flow(Toward::origin);
+  EXPECT_EQ(syn, test::tcp_frame({kOwn[family_], flow.origin, own.client_port, 443}, Toward::origin,
+                                 {.flags = net::kSyn}));
+  const auto reply = [](const net::Flow& to) {
+    return test::tcp_frame(to, Toward::client, {.flags = net::kAck}, net::Link::between(kOwnMac, kRouterMac));
+  };
+  EXPECT_EQ(hop.receive(reply(own)), Arrival::origin_for_inspector);
+  EXPECT_EQ(hop.received, reply(flow));
+  EXPECT_EQ(hop.receive(reply({own.client, kClient[family_], own.client_port, 443})), Arrival::none);
+
+  EXPECT_EQ(test::parsed(sent(net::kRst, false)).flow(Toward::origin), own);
+  hop.wait(11s);
+  EXPECT_EQ(hop.receive(reply(own)), Arrival::none);
+}
+
+TEST(Routing, NoTwoOfTheInspectorsConnectionsShareAPort) {
+  InspectorPorts ports{{kOwn[0], kOwn[1]}, Seed{5, 6}};
+  test::SeededDice dice{1};
+  std::map<std::uint16_t, net::Flow> by_port;
+  std::size_t refused = 0;
+  for (int round = 0; round < 70'000; ++round) {
+    const net::Flow flow = test::flow_from(Address::v4(0xc613'0000 + dice.below(0xffff)), 443,
+                                           static_cast<std::uint16_t>(1 + dice.below(0xffff)));
+    Octets frame = test::tcp_frame(flow, Toward::origin, {.flags = net::kSyn});
+    if (ports.to_origin(frame.data(), test::parsed(frame), true, 1000)) {
+      ASSERT_EQ(by_port.try_emplace(test::parsed(frame).source_port(), flow).first->second, flow);
+    } else {
+      ASSERT_GT(round, 40'000);
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 5000);
 }
 
 Octets random_segment(test::Dice& dice, std::uint8_t ttl, std::uint16_t most_mss = 0xffff) {

@@ -10,7 +10,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from .addresses import CLIENT_MAC, GATEWAY_V4, GATEWAY_V6, ORIGIN
+from .addresses import GATEWAY_V4, GATEWAY_V6, ORIGIN
 from .bgp import GOBGP_API, PEERING
 from .far_ends import FarEnd, Gre, Vlan
 from .network import Lab
@@ -33,20 +33,23 @@ HANDBACKS = {
 }
 
 
-def routed_config(handback: str, routing: str = "", rest: str = "", bgp: bool = False) -> str:
-    """For Daemon.configure. `routing` has further keys of [routing], and `rest` may begin with top-level ones.
+def routed_config(handback: str, routing: str = "", rest: str = "", bgp: bool = False,
+                  outside: str | list[str] = "af_packet:a0") -> str:
+    """For Daemon.configure. `handback` is a key of HANDBACKS, or TOML.
 
-    A gateway may be silent for long, as the far ends run on a loaded machine.
+    `routing` has further keys of [routing], and `rest` may begin with top-level ones. A gateway may be silent
+    for long, as the far ends run on a loaded machine.
     """
     timeout = "" if "gateway_timeout" in routing else 'gateway_timeout = "4s"'
     return f"""{rest}
         [ports]
         topology = "routed"
-        inside = "af_packet:{"a1" if handback == "port" else "a0"}"
+        outside = {outside!r}
+        inside = {"af_packet:a1" if handback == "port" else outside!r}
         [routing]
         address = ["{SEAWALL[4]}/30", "{SEAWALL[6]}/64"]
         gateway = ["{GATEWAY[4]}", "{GATEWAY[6]}"]
-        handback = {HANDBACKS[handback]}
+        handback = {HANDBACKS.get(handback, handback)}
         {timeout}
         {routing}
         {"[bgp]" * bgp}
@@ -59,6 +62,22 @@ def manual_block(page: str, heading: str, kind: str) -> str:
     return str(re.findall(rf"(?ms)^```{kind}\n(.*?)^```", text)[0])
 
 
+def address_client(lab: Lab) -> None:
+    """The client host is no longer the origin's router, but a link beyond it."""
+    lab.client.ip("address flush dev c0 scope global", "address add 198.18.253.2/24 dev c0",
+                  "address add 2001:db8:fffd::2/64 dev c0 nodad", "route add default via 198.18.253.1",
+                  "route add ::/0 via 2001:db8:fffd::1")
+
+
+def router_addresses() -> list[str]:
+    """Commands of `ip`, for a router with the interfaces wan, lan and scrub."""
+    return ["address add 198.18.253.1/24 dev wan", "address add 2001:db8:fffd::1/64 dev wan nodad",
+            "route add 198.19.0.0/16 via 198.18.253.2", "route add 2001:db8::/32 via 2001:db8:fffd::2",
+            f"address add {GATEWAY_V4}/24 dev lan", f"address add {GATEWAY_V6}/47 dev lan nodad",
+            f"address add {GATEWAY[4]}/30 dev scrub", f"address add {GATEWAY[6]}/64 dev scrub nodad",
+            *(f"address add {address} dev lo" for address in TUNNEL_END.values())]
+
+
 class Router:
     gobgpd: Process
 
@@ -69,7 +88,8 @@ class Router:
         self.host = lab.add_host("router", "scrub")
         self.host.run("sysctl", "net.ipv6.conf.default.accept_dad=0", "net.ipv6.conf.all.accept_dad=0")
         self._link_hosts()
-        self._address_hosts()
+        address_client(lab)
+        self.host.ip(*router_addresses())
         self._follow("deployment.md", "The router")
 
     def start_bgp(self) -> None:
@@ -159,16 +179,3 @@ class Router:
         router.ip(*(f"link set {name} up" for name in ("wan", "lan", "scrub", "clean")))
         # The VLAN's far end reads frames from a packet socket, so they must be as on a wire.
         router.run("ethtool", "-K", "scrub", "tx", "off")
-
-    def _address_hosts(self) -> None:
-        self._lab.client.ip(
-            "address flush dev c0 scope global", "address add 198.18.253.2/24 dev c0",
-            "address add 2001:db8:fffd::2/64 dev c0 nodad", "route add default via 198.18.253.1",
-            "route add ::/0 via 2001:db8:fffd::1")
-        self.host.ip(
-            "address add 198.18.253.1/24 dev wan", "address add 2001:db8:fffd::1/64 dev wan nodad",
-            "route add 198.19.0.0/16 via 198.18.253.2", "route add 2001:db8::/32 via 2001:db8:fffd::2",
-            f"neighbour add 198.18.253.2 lladdr {CLIENT_MAC} dev wan",
-            f"address add {GATEWAY_V4}/24 dev lan", f"address add {GATEWAY_V6}/47 dev lan nodad",
-            f"address add {GATEWAY[4]}/30 dev scrub", f"address add {GATEWAY[6]}/64 dev scrub nodad",
-            *(f"address add {address} dev lo" for address in TUNNEL_END.values()))

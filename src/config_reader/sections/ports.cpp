@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 #include <sched.h>
 
+#include <set>
+
 #include "base/text.hpp"
 #include "config_reader/sections/readers.hpp"
 
@@ -41,14 +43,36 @@ std::vector<std::string> read_eal_args(const Value& value) {
   return arguments;
 }
 
+// A list is a bond.
+PortSpec read_port(const Value& value) {
+  constexpr std::size_t most_members = 8;
+  if (!value.node().is_array()) return value.parsed(parse_port);
+  const std::span<const Value> items = value.items();
+  if (items.size() < 2 || items.size() > most_members)
+    value.refuse(fmt::format("a bond has from 2 to {} ports", most_members));
+  PortSpec bond = items[0].parsed(parse_port);
+  if (bond.is_kernel_backed())
+    value.refuse("let the kernel bond these, and name its interface, as in af_packet:bond0");
+  std::set<std::string> seen{device_identity(bond)};
+  for (const Value& item : items.subspan(1)) {
+    const PortSpec member = item.parsed(parse_port);
+    if (member.kind != bond.kind) item.refuse("a bond's ports must be of one kind");
+    if (!seen.insert(device_identity(member)).second) item.refuse(quote(member.device) + " is listed twice");
+    bond.bonded.push_back(member.device);
+  }
+  return bond;
+}
+
 void read_devices(Section& section, PortsConfig& ports, bool is_routed) {
-  ports.outside = section.require("outside").parsed(parse_port);
+  ports.outside = read_port(section.require("outside"));
   const Value* inside = is_routed ? section.find("inside") : &section.require("inside");
-  ports.inside = inside != nullptr ? inside->parsed(parse_port) : ports.outside;
-  if (device_identity(ports.outside) != device_identity(ports.inside) || (is_routed && ports.has_one_port()))
-    return;
-  inside->refuse(is_routed ? "is the same device as ports.outside, so write it alike or leave it out"
-                           : "is the same device as ports.outside, and Seawall needs two");
+  ports.inside = inside != nullptr ? read_port(*inside) : ports.outside;
+  if (is_routed && ports.has_one_port()) return;
+  for (const PortSpec& member : ports.inside.members()) {
+    if (std::ranges::count(ports.outside.members(), device_identity(member), device_identity) == 0) continue;
+    inside->refuse(is_routed ? "is the same device as ports.outside, so write it alike or leave it out"
+                             : "is the same device as ports.outside, and Seawall needs two");
+  }
 }
 
 void read_topology(Section& section, Section& top, PortsConfig& ports) {

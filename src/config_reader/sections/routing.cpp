@@ -101,6 +101,23 @@ void read_handback(Section& section, RoutingConfig& routing, bool has_one_port) 
   }
 }
 
+void read_inspector_address(const Value& value, RoutingConfig& routing, Topology topology) {
+  if (topology != Topology::one_way)
+    value.refuse("is only for direct replies: otherwise the inspector uses the client's");
+  for (const Value& item : value.items()) {
+    const Address address = read_unicast(item, item.text());
+    const std::size_t family = family_of(address);
+    if (address == routing.outside.gateway[family] || address == routing.handback.gateway[family] ||
+        address == routing.gre)
+      item.refuse("is the router's address");
+    put_in_family(item, routing.inspector_address, address);
+  }
+  for (std::size_t family = 0; family < kFamilyNames.size(); ++family) {
+    if (routing.outside.address[family] && !routing.inspector_address[family])
+      value.refuse(fmt::format("needs an {} address too", kFamilyNames[family]));
+  }
+}
+
 void read_routing_keys(Section& section, PortsConfig& ports) {
   RoutingConfig& routing = ports.routing.emplace();
   section.integer("vlan", routing.outside.vlan, 1, 4094);
@@ -114,6 +131,8 @@ void read_routing_keys(Section& section, PortsConfig& ports) {
 
   ports.topology = Topology::one_way;
   section.choice("return", ports.topology, {{"direct", Topology::one_way}, {"seawall", Topology::symmetric}});
+  if (const Value* own = section.find("inspector_address"))
+    read_inspector_address(*own, routing, ports.topology);
   const Value* replies = section.get("icmp_replies", routing.icmp_replies, &Value::rate);
   if (replies != nullptr && !routing.icmp_replies.is_on())
     replies->refuse(R"(cannot be "off": it bounds what forged packets can make Seawall send)");
