@@ -7,11 +7,12 @@ import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from lab import Lab, LabError
 
-from . import CARDS, EXIT_UNAVAILABLE, Machine, why_unavailable
+from . import CARDS, EXIT_UNAVAILABLE, Machine, far_end, why_unavailable
 from .appliance import Appliance, image_for, make_package
 from .deployment import CHECKS, INTERFACES, Deployment
 
@@ -31,16 +32,29 @@ def deployment_on(card: str) -> Iterator[Deployment]:
             yield Deployment(lab, Appliance(machine, package))
 
 
-def show_logs(deployment: Deployment) -> None:
+@contextlib.contextmanager
+def far_end_on(card: str) -> Iterator[far_end.FarEnd]:
+    with Lab() as lab:
+        directory = lab.new_directory("vm")
+        image = image_for(make_package(directory))  # The deployment's, so that only one is made.
+        far_end.link_seawall(lab)
+        with Machine(lab.appliance, directory, image, card, far_end.INTERFACES) as machine:
+            yield far_end.FarEnd(lab, machine)
+
+
+def show_logs(deployment: Deployment | far_end.FarEnd) -> None:
     log(f"The guest's console:\n{deployment.machine.console()[-3000:]}")
+    if isinstance(deployment, far_end.FarEnd):
+        return log(f"The last process's output:\n{deployment.lab.appliance.processes[-1].output()[-8000:]}")
     with contextlib.suppress(AttributeError, *FAILURES):
         log(f"The unit's journal:\n{deployment.appliance.journal()[-8000:]}")
 
 
-def run_checks(card: str) -> Iterator[tuple[str, float]]:
+def run_checks(setting: contextlib.AbstractContextManager[Any],
+               checks: Sequence[Callable[[Any], None]]) -> Iterator[tuple[str, float]]:
     """Yields each check that passes, with its time. A failure ends it, as each builds on the last."""
-    with deployment_on(card) as deployment:
-        for check in CHECKS:
+    with setting as deployment:
+        for check in checks:
             started = time.monotonic()
             try:
                 check(deployment)
@@ -55,7 +69,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="tools/lab-vm", description=__doc__,
         epilog=f"Exit status: 1 if a check fails, {EXIT_UNAVAILABLE} if this machine cannot run them.")
-    parser.add_argument("--nic", required=True, choices=CARDS, help="the kind of both cards")
+    choice = parser.add_mutually_exclusive_group(required=True)
+    choice.add_argument("--nic", choices=CARDS, help="the kind of both cards")
+    choice.add_argument("--far-end", action="store_true",
+                        help="instead, make the machine a routed node's router, with a bond, a VLAN and GRE")
     parser.add_argument("--json", action="store_true",
                         help='print {"checks": {"NAME": true, ...}}; one that was not reached is false')
     arguments = parser.parse_args()
@@ -63,9 +80,12 @@ def main() -> int:
         log(f"tools/lab-vm: skipped: {reason}")
         return EXIT_UNAVAILABLE
 
-    results = {check.__name__: False for check in CHECKS}
+    checks: Sequence[Callable[[Any], None]] = far_end.CHECKS if arguments.far_end else CHECKS
+    # Linux bonds only cards that state their speed, which virtio does not.
+    setting = far_end_on("e1000e") if arguments.far_end else deployment_on(arguments.nic)
+    results = {check.__name__: False for check in checks}
     try:
-        for name, seconds in run_checks(arguments.nic):
+        for name, seconds in run_checks(setting, checks):
             results[name] = True
             log(f"ok      {name} ({seconds:.0f} s)")
     except LabError as error:
