@@ -42,7 +42,7 @@ RoutedNode::RoutedNode(dataplane::Dataplane& dataplane, state::Store& store,
       diversions_(store.state()->config->state_dir / "diversions"),
       last_update_(Clock::now()),
       findings_(std::make_shared<Findings>(
-          Findings{.draining = diversions_.is_draining(), .last_packet = last_update_})) {
+          Findings{.draining = diversions_.is_draining(), .last_in_use = last_update_})) {
   if (const auto& bgp = store.state()->config->bgp) diverter_.emplace(*bgp, shared_.layout.config);
   last_without_gateway_.fill(last_update_);
 }
@@ -67,9 +67,10 @@ void RoutedNode::stop() {
 void RoutedNode::refresh(Instant now) {
   now = std::max(now, last_update_);
   const auto next = std::make_shared<Findings>(
-      Findings{.draining = diversions_.is_draining(), .last_packet = findings()->last_packet});
+      Findings{.draining = diversions_.is_draining(), .last_in_use = findings()->last_in_use});
   const std::uint64_t packets = dataplane_.routing_counts()[routing::Outcome::diverted].value();
-  if (std::exchange(diverted_packets_, packets) != packets) next->last_packet = now;
+  if (std::exchange(diverted_packets_, packets) != packets || !findings()->routes.held.empty())
+    next->last_in_use = now;
   watch_gateways(*next);
   watch_loops(*next, now);
   const std::vector<std::string> expired = diversions_.expire(now);
@@ -152,7 +153,7 @@ void RoutedNode::follow_plan(Findings& findings, const bgp::Obstacles& obstacles
 // Whoever has withdrawn them. While GoBGP cannot be asked, they count as lost once no traffic arrives.
 std::vector<Prefix> RoutedNode::take_lost_routes(const Findings& findings, Instant now) {
   std::vector<Prefix> lost;
-  if (!findings.routes.reachable && now - findings.last_packet < kConvergence) return lost;
+  if (!findings.routes.reachable && now - findings.last_in_use < kConvergence) return lost;
   std::ranges::set_difference(last_held_, findings.routes.held, std::back_inserter(lost));
   last_held_ = findings.routes.held;
   return lost;
@@ -224,7 +225,7 @@ v1::DiversionsReply RoutedNode::diversions(Instant now) const {
   }
   reply.set_draining(found->draining);
   reply.set_drained(found->draining && routes.reachable && routes.held.empty() &&
-                    now - found->last_packet >= kConvergence);
+                    now - found->last_in_use >= kConvergence);
   for (const std::string& warning : warnings()) reply.add_warnings(printable(warning));
   return reply;
 }

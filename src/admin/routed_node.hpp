@@ -40,7 +40,7 @@ class RoutedNode {
     std::vector<v1::Diversion> diversions;
     bgp::Diverter::Status routes;
     bool draining = false;
-    Instant last_packet;
+    Instant last_in_use;  // When a diverted packet last came, or GoBGP last held a route.
     std::string storage_failure;
   };
 

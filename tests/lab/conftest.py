@@ -6,6 +6,7 @@ import time
 import pytest
 
 from lab import Lab, why_unavailable
+from lab.router import Router
 
 pytest.register_assert_rewrite("https_support", "scenarios")
 
@@ -30,6 +31,12 @@ def lab(request, require_lab):
 @pytest.fixture(scope="module")
 def nginx(lab):
     return lab.start_nginx()
+
+
+@pytest.fixture(scope="module")
+def router(lab):
+    """It rewires the lab for a routed node."""
+    return Router(lab)
 
 
 @pytest.fixture(scope="class")

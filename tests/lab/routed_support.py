@@ -2,23 +2,17 @@
 
 import contextlib
 
-import pytest
 from splice_support import SMALL_TABLES
 
 from lab import wait_until
-from lab.router import Router, routed_config
+from lab.router import routed_config
 
 RETURN = 'return = "seawall"\n'
 
 
-@pytest.fixture(scope="module")
-def router(lab):
-    return Router(lab)
-
-
 def await_gateways(daemon):
-    wait_until(lambda: all(gateways := [one["up"] for one in daemon.ctl_json("status")["routing"]["gateways"]])
-               and gateways, "the gateways to answer")
+    wait_until(lambda: {one["up"] for one in daemon.ctl_json("status")["routing"]["gateways"]} == {True},
+               "the gateways to answer")
 
 
 @contextlib.contextmanager

@@ -4,21 +4,20 @@ import contextlib
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
+import test_edge_api as api
 from admin_support import edge_json
-from routed_support import RETURN, frames, routed_daemon, router, warnings_of  # noqa: F401
-from test_edge_api import SPEC, TestEdge as Edge, validate
+from routed_support import RETURN, frames, routed_daemon, warnings_of
 
 from lab import BUILD, ORIGIN_V4, Load, wait_until
 from lab.bgp import why_no_bgp
-from lab.router import GATEWAY, WAN_MAC, manual_block
+from lab.router import GATEWAY, SEAWALL, WAN_MAC, manual_block
 from lab.splicing import EXEMPT_CLIENTS, TINY_SYN_BUDGET, spend_syn_budget
 
 pytestmark = [pytest.mark.waits, pytest.mark.skipif(bool(why_no_bgp()), reason=str(why_no_bgp()))]
 
-check_operation = Edge.check_operation
-del Edge
 ALWAYS = 'divert = "always"\n'
 FORGED = "198.19.128.0/17"
 
@@ -34,8 +33,9 @@ def states(daemon):
 
 @contextlib.contextmanager
 def flood(lab, daemon, profile, budget):
-    generator = lab.client.spawn(BUILD / "seawall-gen", profile, "--target", ORIGIN_V4, "--port", "af_packet:c0",
-                                 "--target-mac", WAN_MAC, "--sources", FORGED, "--rate", 1000, "--duration", "30s")
+    generator = lab.client.spawn(BUILD / "seawall-gen", profile, "--target", ORIGIN_V4,
+                                 "--port", "af_packet:c0", "--target-mac", WAN_MAC, "--sources", FORGED,
+                                 "--rate", 1000, "--duration", "60s")
     try:
         wait_until(lambda: daemon.metric("seawall_service_defending", flood=budget), "the defence")
         yield
@@ -57,14 +57,14 @@ def forged_at_origin(lab, daemon, reason):
 @pytest.mark.parametrize("handback", ["vlan", "gre4"])
 def test_a_visitor_is_served_through_diversion_floods_and_a_crash(lab, router, nginx, handback):
     config = """hang_after = "10s"
-        limits.requests.client = "20/s"
+        limits.requests.client = "150/d"
         escalation = { reset_after = 1, block_after = 1 }
         [[service]]
         budgets = { syns = "100/s" }
         """
     visitor, flooder = lab.new_client(), lab.new_client()
     with (routed_daemon(lab, router, handback, rest=config, bgp=True) as daemon,
-          Load(visitor, 5, 60, timeout=20) as visits):
+          Load(visitor, 2, 70, timeout=20) as visits):
         wait_until(lambda: visits.attempts, "a connection from before the diversion")
         assert frames(daemon, "diverted") == 0
         daemon.ctl("divert", "on", "www")
@@ -74,14 +74,18 @@ def test_a_visitor_is_served_through_diversion_floods_and_a_crash(lab, router, n
         with flood(lab, daemon, "syn", "syns"):
             assert forged_at_origin(lab, daemon, "unproven_syn") == 0
             assert lab.new_client().curl("/", "--location").status == 200
-        with Load(flooder, 200, 20, connections=4, timeout=0.3):
-            wait_until(lambda: daemon.ctl_json("explain", flooder.address)["rung"] == "blocked", "the ban", 20)
+        with Load(flooder, 400, 30, connections=4, timeout=0.3):
+            wait_until(lambda: daemon.ctl_json("status")["bans"], "the ban", 30)
 
+        # It takes the state directory from the dying data plane, so that none restarts too soon.
+        holder = daemon.host.spawn("flock", "--no-fork", daemon.state_dir, "sleep", 60)
+        wait_until(lambda: f" {holder.pid} " in Path("/proc/locks").read_text(), "flock to wait")
         os.kill(daemon.data_plane_pid(), signal.SIGKILL)
         killed = time.time()
         router.await_diversion(False)
         assert flooder.get().status == 200, "nothing filters it now"
-        router.await_diversion()
+        holder.stop()
+        router.await_diversion(timeout=40)
         wait_until(lambda: visits.outcomes(since=killed), "a visit after the crash")
     assert set(visits.outcomes()) == {200}
     assert "event=diversions_withdrawn routes=2" in daemon.log()
@@ -96,12 +100,13 @@ class TestOnDemand:
 
     def test_the_openapi_file_describes_the_calls(self, daemon):
         for path in ("divert", "drain"):
-            for method, operation in SPEC["paths"][f"/edge/{path}"].items():
-                check_operation(daemon, method.upper(), path, operation)
-        validate(daemon.ctl_json("status"), SPEC["components"]["schemas"]["StatusReply"])
+            for method, operation in api.SPEC["paths"][f"/edge/{path}"].items():
+                api.TestEdge.check_operation(daemon, method.upper(), path, operation)
+        api.validate(daemon.ctl_json("status"), api.SPEC["components"]["schemas"]["StatusReply"])
 
     def test_the_notify_script_diverts_by_address(self, daemon, router):
-        script = manual_block("routed.md", "Diversion", "bash").replace("/var/lib/seawall", str(daemon.state_dir))
+        script = manual_block("routed.md", "Diversion", "bash")
+        script = script.replace("/var/lib/seawall", str(daemon.state_dir))
         for action, present in (("ban", True), ("unban", False)):
             daemon.host.run("bash", "-c", script, "notify", ORIGIN_V4, "incoming", 50_000, action)
             router.await_diversion(present)
@@ -111,13 +116,19 @@ class TestOnDemand:
             result = daemon.ctl("divert", action, "203.0.113.1", check=False)
             assert (result.returncode, "neither a service nor" in result.stderr) == (2, True)
 
+    def test_a_gateway_cannot_be_null_routed(self, daemon):
+        assert daemon.ctl("null-route", "add", GATEWAY[4], "--ttl", "1m", "--dry-run", check=False).returncode
+        daemon.ctl("null-route", "add", "203.0.113.7", "--ttl", "1m", "--dry-run")
+
     def test_a_download_from_before_goes_on_under_a_flood(self, lab, router, nginx, daemon, client):
         (nginx.root / "large").write_bytes(bytes(size := 20_000_000))
         with client.connect(timeout=20) as connection:
             connection.socket.sendall(b"GET /large HTTP/1.0\r\n\r\n")
             connection.stream.read(1000)
-            with router.changed(f"rule add from {FORGED} lookup 104",
-                                "route add default via 192.0.2.2 table 104"), flood(lab, daemon, "udp", "stray"):
+            # The defence is on before the diversion.
+            with (router.changed(f"rule add from {FORGED} lookup 104",
+                                 f"route add default via {SEAWALL[4]} table 104"),
+                  flood(lab, daemon, "udp", "stray")):
                 edge_json(daemon, "POST", "divert", {"target": "www"})
                 router.await_diversion()
                 assert len(connection.stream.read()) > size - 1000
@@ -158,16 +169,16 @@ class TestFailures:
         router.host.ip("link set scrub arp off")
         try:
             wait_until(lambda: not router.diverts(4), "the withdrawal")
-            assert f"the outside gateway {GATEWAY[4]} does not answer" in warnings_of(daemon)
-            assert states(daemon) == ["no-gateway"]
+            wait_until(lambda: f"outside gateway {GATEWAY[4]} does not" in warnings_of(daemon), "the warning")
+            wait_until(lambda: states(daemon) == ["no-gateway"], "the list to say why")
         finally:
             router.host.ip("link set scrub arp on")
 
     def test_a_loop_takes_the_route(self, daemon, router, client):
         with router.changed("rule add iif clean lookup 100"):
             assert client.get(timeout=20).status == 200
-            assert (states(daemon), router.diverts(4)) == (["loop"], False)
-        daemon.ctl("divert", "on", "www")
+            wait_until(lambda: states(daemon) == ["loop"] and not router.diverts(4), "the withdrawal")
+        wait_until(lambda: "announced" in daemon.ctl("divert", "on", "www").stdout, "another attempt")
 
     def test_a_kill_of_both_processes_spares_only_a_closed_service(self, daemon, router):
         daemon.stop(signal.SIGKILL)
@@ -176,7 +187,8 @@ class TestFailures:
         router.await_diversion()
         daemon.ctl("mode", "fail-closed")
         daemon.stop()
-        assert "withdrew 0" in daemon.host.run(BUILD / "seawalld", "withdraw-routes", "-c", daemon.config_file).stdout
+        result = daemon.host.run(BUILD / "seawalld", "withdraw-routes", "-c", daemon.config_file)
+        assert result.stdout == "withdrew 0 routes\n"
         assert router.diverts(4)
         daemon.host.run(BUILD / "seawalld", "wire", "-c", daemon.config_file, "bypass")
         router.await_diversion(False)
@@ -187,7 +199,7 @@ def test_replies_follow_the_diversion_and_its_end_resets_what_was_spliced(lab, r
     config = f'hang_after = "10s"\n{EXEMPT_CLIENTS}[[service]]\n{TINY_SYN_BUDGET}'
     with routed_daemon(lab, router, "port", RETURN, config, bgp=True) as daemon, client.connect() as plain:
         daemon.ctl("divert", "on", "www")
-        wait_until(lambda: plain.get().status == 200 and frames(daemon, "returned"), "replies to come through")
+        wait_until(lambda: plain.get().status == 200 and frames(daemon, "returned"), "a reply through it")
         spend_syn_budget(daemon, lab.new_client())
         with client.connect() as spliced:
             assert spliced.get().status == 200

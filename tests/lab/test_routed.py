@@ -6,7 +6,7 @@ import socket
 import pytest
 from challenge_support import with_certificate
 from https_support import HTTP1, HTTP2, ask
-from routed_support import RETURN, frames, routed_daemon, router, warnings_of  # noqa: F401
+from routed_support import RETURN, frames, routed_daemon, warnings_of
 from scapy.layers.inet import ICMP, IP, TCP, UDP
 from scapy.layers.inet6 import ICMPv6EchoReply, ICMPv6EchoRequest, ICMPv6TimeExceeded, IPv6
 from scapy.layers.l2 import Ether
@@ -116,11 +116,16 @@ class TestNextHop:
 
     def test_a_loop_is_named(self, lab, router, daemon, version):
         client = lab.new_client(version)
-        with router.changed(f"-{version} rule add iif gre4 lookup 100"), contextlib.suppress(OSError):
-            client.get(timeout=0.2)
-        wait_until(lambda: ORIGIN[version] in daemon.ctl_json("status")["routing"]["loops"], "the loop's name")
+
+        def is_named():
+            with contextlib.suppress(OSError):
+                client.get(timeout=0.1)
+            return ORIGIN[version] in daemon.ctl_json("status")["routing"]["loops"]
+
+        with router.changed(f"-{version} rule add iif gre4 lookup 100"):
+            wait_until(is_named, "the loop to be named")
         assert "the hand-back loops" in warnings_of(daemon)
-        assert f"event=handback_loop address={ORIGIN[version]}" in daemon.log()
+        wait_until(lambda: f"event=handback_loop address={ORIGIN[version]}" in daemon.log(), "the log line")
 
 
 def test_with_replies_routed_back_it_splices_and_inspects(lab, router, nginx):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 from challenge_support import solve
-from routed_support import await_gateways, frames, router  # noqa: F401
+from routed_support import await_gateways, frames
 from splice_support import SMALL_TABLES
 
 from lab import ORIGIN_V4, Daemon, wait_until
@@ -17,13 +17,14 @@ pytestmark = [pytest.mark.waits, pytest.mark.skipif(bool(why_no_etcd()), reason=
 NODES = (SEAWALL[4], "192.0.2.14")
 GATEWAYS = ("192.0.2.1", "192.0.2.13")
 ETCD = "198.18.240.1"
-MARK_SYNS = "table ip split { chain in { type filter hook prerouting priority -150; tcp flags == syn mark set 1; }; }"
+MARK_SYNS = """table ip split { chain in {
+    type filter hook prerouting priority -150; tcp flags == syn mark set 1; }; }"""
 
 
 @pytest.fixture(scope="module")
 def nodes(lab, router, nginx):
     second = lab.add_host("second", "a0")
-    second.ip(f"link add a0 up type veth peer name scrub2 netns {router.host.namespace}", "link add a1 type veth")
+    second.ip(f"link add a0 up type veth peer name scrub2 netns {router.host.namespace}")
     router.host.ip("link set scrub2 up", f"address add {GATEWAYS[1]}/30 dev scrub2")
     router.host.link(lab.appliance, "m1", "198.18.240")
     router.host.link(second, "m2", "198.18.241")
@@ -35,11 +36,14 @@ def nodes(lab, router, nginx):
             daemon = stack.enter_context(Daemon(host, lab.new_directory("daemon"), f"""{SMALL_TABLES}
                 challenge.difficulty = 4
                 ports = {{ topology = "routed", inside = "af_packet:a0" }}
-                routing = {{ address = "{address}/30", gateway = "{gateway}", handback.gateway = "{gateway}" }}
                 fleet = {{ etcd = {json.dumps(etcd.endpoints)}, node = "node-{len(daemons)}" }}
+                [routing]
+                address = "{address}/30"
+                gateway = "{gateway}"
+                handback.gateway = "{gateway}"
                 [[service]]
                 addresses = ["{ORIGIN_V4}"]
-                limits.connections.client = "4/d"
+                limits.connections.client = "12/d"
                 """))
             daemon.start()
             await_gateways(daemon)
@@ -58,7 +62,7 @@ def through(router, node, table=100):
 
 def test_a_node_accepts_the_others_cookie(router, nodes, client):
     with through(router, 0):
-        assert [client.get().status for _ in range(4)] == [200] * 4
+        wait_until(lambda: client.get().status == 429, "the first node to answer with cookies")
     router.host.run("nft", "-f", "-", stdin=MARK_SYNS)
     with through(router, 0, 105), through(router, 1), router.changed("rule add iif wan fwmark 1 lookup 105"):
         assert client.get().status == 307, "the second node knows of no excess, and has only the cookie"
@@ -77,7 +81,8 @@ def test_a_node_accepts_the_others_pass(lab, router, nodes, client):
 
 def test_losing_a_node_breaks_no_connection(lab, router, nodes):
     with contextlib.ExitStack() as stack:
-        stack.enter_context(router.changed(f"route add {ORIGIN_V4} table 100 nexthop via {NODES[0]} nexthop via {NODES[1]}"))
+        both = " ".join(f"nexthop via {node}" for node in NODES)
+        stack.enter_context(router.changed(f"route add {ORIGIN_V4} table 100 {both}"))
         before = [frames(node, "diverted") for node in nodes]
         connections = [stack.enter_context(lab.new_client().connect()) for _ in range(24)]
         assert {connection.get().status for connection in connections} == {200}

@@ -23,7 +23,7 @@ def _reply(port: int, state: int, theirs: bytes) -> bytes:
 
 
 class LacpPartner:
-    """A context manager. Agrees to whatever is proposed on these interfaces, and leaves frames to a bridge."""
+    """A context manager. Agrees to all that is proposed on these interfaces. A bridge moves the frames."""
 
     def __init__(self, host: Host, interfaces: Sequence[str]) -> None:
         with host.entered():

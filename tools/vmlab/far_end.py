@@ -11,7 +11,8 @@ import os
 from collections.abc import Callable, Iterator
 
 from lab import ORIGIN, Daemon, Lab
-from lab.router import GATEWAY, HANDBACKS, SEAWALL, TUNNEL_END, address_client, routed_config, router_addresses
+from lab.router import (GATEWAY, HANDBACKS, SEAWALL, TUNNEL_END, address_client, routed_config,
+                        router_addresses)
 
 from .appliance import eventually
 from .deployment import REQUEST_TIMEOUT, SMALL_TABLES, expect, expect_in

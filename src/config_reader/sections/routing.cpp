@@ -156,6 +156,18 @@ void warn_of_service(const Value& table, const RoutingConfig& routing, const Ser
   }
 }
 
+// A null route for any of these would cut the hand-back.
+std::shared_ptr<const BgpConfig> sparing_next_hops(BgpConfig bgp, const RoutingConfig& routing) {
+  for (const AddressPair& pair :
+       {routing.outside.address, routing.outside.gateway, routing.handback.address, routing.handback.gateway,
+        routing.inspector_address, AddressPair{routing.gre}}) {
+    for (const std::optional<Address>& address : pair) {
+      if (address) bgp.never.emplace_back(*address);
+    }
+  }
+  return std::make_shared<const BgpConfig>(std::move(bgp));
+}
+
 }  // namespace
 
 Divert read_divert(const Value& value) {
@@ -166,13 +178,14 @@ void read_routing(const Value& table, PortsConfig& ports) {
   Section::read(table, read_routing_keys, ports);
 }
 
-void check_routing(Section& top, const Config& config) {
+void finish_routing(Section& top, Config& config) {
   if (!config.ports || !config.ports->routing) return;
   const RoutingConfig& routing = *config.ports->routing;
   const Value& table = top.require("routing");
   if (config.bgp && config.bgp->path_id == routing.path_id)
     table.refuse("path_id must differ from bgp.path_id, which marks the null routes");
   if (!config.bgp && routing.divert == Divert::always) table.refuse(R"(divert = "always" needs [bgp])");
+  if (config.bgp) config.bgp = sparing_next_hops(*config.bgp, routing);
   for (const Service& service : config.services) {
     if (service.is_listener) continue;
     warn_of_service(table, routing, service);
