@@ -139,6 +139,92 @@ paths:
         "401": {$ref: "#/components/responses/NoToken"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "413": {$ref: "#/components/responses/TooLarge"}
+  /edge/filters:
+    get:
+      summary: The filters, in the order in which they apply
+      parameters:
+        - $ref: "#/components/parameters/service"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/ListFiltersReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+    post:
+      summary: Add a filter, or replace the added one of that name
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/AddFilterRequest"}}}
+      responses:
+        "200":
+          description: In force on every worker
+          content: {application/json: {schema: {$ref: "#/components/schemas/AddFilterReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/FilterConflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+    delete:
+      summary: Remove an added filter
+      parameters:
+        - {name: name, in: query, schema: {type: string}, example: no-ntp}
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/RemoveFilterRequest"}}}
+      responses:
+        "200":
+          description: In force on every worker
+          content: {application/json: {schema: {$ref: "#/components/schemas/RemoveFilterReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/FilterConflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+  /edge/signatures:
+    get:
+      summary: The signatures that were learnt of floods
+      parameters:
+        - $ref: "#/components/parameters/service"
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/SignaturesReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+    post:
+      summary: Keep a signature until it is discarded
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/SignatureRequest"}}}
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/SignatureReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409":
+          description: Too many are kept, or the signature also covers services beyond the token's
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "413": {$ref: "#/components/responses/TooLarge"}
+    delete:
+      summary: Discard a signature, and make none of what it matched for an hour
+      parameters:
+        - {name: id, in: query, schema: {type: integer}, example: 3}
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/SignatureRequest"}}}
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {$ref: "#/components/schemas/SignatureReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409":
+          description: Too many are kept, or the signature also covers services beyond the token's
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "413": {$ref: "#/components/responses/TooLarge"}
   /edge/mode:
     post:
       summary: Set the mode of the node or of a service
@@ -174,6 +260,10 @@ paths:
         - $ref: "#/components/parameters/service"
         - $ref: "#/components/parameters/top"
         - $ref: "#/components/parameters/history"
+        - name: by
+          in: query
+          description: Fill `ranking` with the `top` commonest values of the last minute. Not with a time range.
+          schema: {enum: [ja4, path, user-agent]}
         - $ref: "#/components/parameters/since"
         - $ref: "#/components/parameters/until"
       responses:
@@ -404,6 +494,11 @@ paths:
           description: Give every refusal this status and no body
           schema: {type: integer, minimum: 400, maximum: 599}
           example: 403
+        - name: ja4
+          in: query
+          description: The JA4 fingerprint of the client's ClientHello, or empty
+          schema: {type: string}
+          example: t13d1516h2_8daaf6152771_02713d6af862
       responses:
         "204": {description: "The request may go on, after any delay"}
         "400": {$ref: "#/components/responses/Invalid"}
@@ -531,6 +626,9 @@ components:
     TooManyChallenges:
       description: 1,000 paths are challenged already
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    FilterConflict:
+      description: The filter is the config's, or there is no room for another
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     TooLarge:
       description: The body is larger than 4 MiB
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
@@ -622,6 +720,106 @@ components:
         challenges: {type: array, items: {$ref: "#/components/schemas/PathChallenge"}}
         fail_closed: {type: array, items: {type: string}, description: Services challenged on every path}
         over_budget: {type: array, items: {type: string}, description: Services challenged on every path}
+    Filter:
+      type: object
+      additionalProperties: false
+      required: [name, match, action, limit, services, observe, source, actor, comment, since, expires, packets, bytes,
+                 dropped, fault, flowspec, interpreted]
+      properties:
+        name: {type: string}
+        match: {type: string, description: "Empty for a service's token, unless the filter is its own"}
+        action: {type: string}
+        limit: {type: string}
+        services: {type: array, items: {type: string}, description: Empty for every service}
+        observe: {type: boolean}
+        source: {type: string, description: "config or operator; for a service's token also node"}
+        actor: {type: string}
+        comment: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+        expires: {$ref: "#/components/schemas/Time"}
+        packets: {type: integer, description: Those that matched on this node}
+        bytes: {type: integer}
+        dropped: {type: integer, description: "Those that it dropped, or would have"}
+        fault: {type: string, description: Why it is not in force}
+        flowspec: {type: string, description: "ready, waiting, announced, dry-run, or `no: ` and the cause"}
+        interpreted: {type: boolean, description: It runs without the JIT}
+    AddFilterRequest:
+      type: object
+      additionalProperties: false
+      required: [name, match]
+      properties:
+        name: {type: string, pattern: "^[A-Za-z0-9._-]{1,64}$"}
+        match: {type: string, maxLength: 1024, description: A pcap-filter expression}
+        action: {enum: [drop, pass, limit], default: drop}
+        limit: {type: string, description: "With the action limit: packets for the node, such as 1000/s"}
+        services: {type: array, items: {type: string}, description: By default every service}
+        observe: {type: boolean, description: Only count}
+        ttl: {type: integer, minimum: 1, description: "Seconds; by default until removed"}
+        comment: {type: string, maxLength: 500}
+      examples: [{name: no-ntp, match: udp src port 123 and greater 400, services: [www], ttl: 3600}]
+    AddFilterReply:
+      type: object
+      additionalProperties: false
+      required: [filter, replaced, warnings]
+      properties:
+        filter: {oneOf: [{$ref: "#/components/schemas/Filter"}, {type: "null"}]}
+        replaced: {type: boolean}
+        warnings: {type: array, items: {type: string}}
+    RemoveFilterRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        comment: {type: string, maxLength: 500}
+      examples: [{name: no-ntp}]
+    RemoveFilterReply:
+      type: object
+      additionalProperties: false
+      required: [removed, warnings]
+      properties:
+        removed: {type: boolean, description: False if there was none of that name}
+        warnings: {type: array, items: {type: string}}
+    Signature:
+      type: object
+      additionalProperties: false
+      required: [id, flood, match, services, flood_share, calm_share, matches, since, expires]
+      properties:
+        id: {type: integer}
+        flood: {enum: [requests, syns, stray]}
+        match: {type: string, description: "A pcap-filter expression, or for requests a [[rule]]"}
+        services: {type: array, items: {type: string}}
+        flood_share: {type: number}
+        calm_share: {type: number}
+        matches: {type: integer}
+        since: {type: string, format: date-time}
+        expires: {type: [string, "null"], format: date-time, description: "Null if it is kept"}
+    SignaturesReply:
+      type: object
+      additionalProperties: false
+      required: [signatures]
+      properties:
+        signatures: {type: array, items: {$ref: "#/components/schemas/Signature"}}
+    SignatureRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        id: {type: integer}
+        comment: {type: string, maxLength: 500}
+      examples: [{id: 3}]
+    SignatureReply:
+      type: object
+      additionalProperties: false
+      required: [signature, warnings]
+      properties:
+        signature: {$ref: "#/components/schemas/Signature"}
+        warnings: {type: array, items: {type: string}}
+    ListFiltersReply:
+      type: object
+      additionalProperties: false
+      required: [filters, warnings]
+      properties:
+        filters: {type: array, items: {$ref: "#/components/schemas/Filter"}}
+        warnings: {type: array, items: {type: string}}
     Error:
       type: object
       additionalProperties: false
@@ -635,8 +833,9 @@ components:
       additionalProperties: false
       required: [pass_rate, block_rate, top_offenders, offered_rate, request_rate, passed, dropped, enforce, mode,
                  reasons, services, lcores, tables, ports, history, warnings, bypass, checks, inspected, since,
-                 until]
+                 until, ranking]
       properties:
+        ranking: {type: array, items: {$ref: "#/components/schemas/Ranked"}}
         inspected: {type: array, items: {$ref: "#/components/schemas/ReasonCount"}}
         checks: {type: array, items: {$ref: "#/components/schemas/ReasonCount"}}
         bypass: {type: boolean, description: "Traffic passes uncounted, whatever `enforce` says"}
@@ -767,8 +966,10 @@ components:
       type: object
       additionalProperties: false
       required: [ip, rung, reason, summary, enforce, entries, client, subnet, usage, history, challenge, rule,
-                 standings, services, more_services]
+                 standings, services, more_services, filter, filters]
       properties:
+        filter: {type: string, description: "The filter behind `reason`, if one is"}
+        filters: {type: array, items: {$ref: "#/components/schemas/Filter"}, description: Those that it can match}
         rule: {type: string, description: "The rule behind `reason`, if one is"}
         ip: {type: string}
         rung: {type: string}
@@ -832,6 +1033,17 @@ components:
         total: {type: integer}
         last_seen: {$ref: "#/components/schemas/Time"}
         observed: {type: boolean, description: "Its service does not enforce now"}
+    Ranked:
+      type: object
+      additionalProperties: false
+      required: [value, service, total, refused, rate, share]
+      properties:
+        value: {type: string, description: "Clients choose it. Control characters and broken UTF-8 are escaped."}
+        service: {type: string}
+        total: {type: integer, description: "Requests in the last minute, estimated from samples"}
+        refused: {type: integer}
+        rate: {type: integer, description: "In the last whole second"}
+        share: {type: number}
     CutCount:
       type: object
       additionalProperties: false
@@ -911,7 +1123,7 @@ components:
     Service:
       type: object
       additionalProperties: false
-      required: [name, mode, mode_set_by, addresses, enforce, hosts, listener, fault, bans]
+      required: [name, mode, mode_set_by, addresses, enforce, hosts, listener, fault, bans, budgets, strain, regulars]
       properties:
         name: {type: string}
         mode: {type: string}
@@ -922,6 +1134,33 @@ components:
         listener: {type: string, description: "Set if it shares a port"}
         fault: {type: string, description: "Why it keeps its last good state"}
         bans: {type: integer, description: "Those that cover it alone"}
+        budgets: {type: array, items: {$ref: "#/components/schemas/Budget"}}
+        strain: {type: array, items: {$ref: "#/components/schemas/Strain"}}
+        regulars: {type: integer}
+    Budget:
+      type: object
+      additionalProperties: false
+      required: [flood, automatic, ceiling, rate, baseline, calm_seconds, defending, cause]
+      properties:
+        flood: {enum: [requests, syns, stray]}
+        automatic: {type: boolean}
+        ceiling: {type: string}
+        rate: {type: number, description: "Per second, as are the other rates"}
+        baseline: {type: number}
+        calm_seconds: {type: integer}
+        threshold: {type: [number, "null"], description: "Above it, strain starts a defence"}
+        defending: {type: boolean}
+        cause: {type: string}
+        allowance: {type: [number, "null"], description: "What may pass, if less than the ceiling"}
+    Strain:
+      type: object
+      additionalProperties: false
+      required: [symptom, strained]
+      properties:
+        symptom: {enum: [unanswered_handshakes, slow_answers, errors, unanswered_stray]}
+        share: {type: [number, "null"]}
+        usual_share: {type: [number, "null"]}
+        strained: {type: boolean}
     Entry:
       type: object
       additionalProperties: false
@@ -971,8 +1210,9 @@ components:
       type: object
       additionalProperties: false
       required: [sequence, time, kind, actor, prefixes, count, service, comment, expires, mode, standing,
-                 path_prefix, observed, flood, peak]
+                 path_prefix, observed, flood, peak, filter]
       properties:
+        filter: {oneOf: [{$ref: "#/components/schemas/Filter"}, {type: "null"}]}
         sequence: {type: integer}
         time: {$ref: "#/components/schemas/Time"}
         kind: {type: string}
@@ -1008,8 +1248,9 @@ components:
     ServiceVerdict:
       type: object
       additionalProperties: false
-      required: [service, rung, reason, summary, rule, mode, enforce]
+      required: [service, rung, reason, summary, rule, mode, enforce, filter]
       properties:
+        filter: {type: string}
         service: {type: string}
         rung: {type: string}
         reason: {type: string}

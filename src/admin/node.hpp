@@ -1,5 +1,6 @@
 #pragma once
 
+#include "admin/learning/node_learning.hpp"
 #include "admin/monitor.hpp"
 #include "admin/quota/edge_check.hpp"
 #include "admin/quota/wire_boxes.hpp"
@@ -34,6 +35,8 @@ struct Node {
   supervisor::BypassController& bypass_controller;
   supervisor::InspectorSupervisor& inspector;
   NodeQuotas& quotas;
+  RequestRanking& ranking;
+  NodeLearning& learning;
   std::vector<std::string> start_warnings;
   std::mutex capture_mutex;
   bgp::NullRoutes* null_routes = nullptr;  // Null without [bgp].

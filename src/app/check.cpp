@@ -7,6 +7,7 @@
 #include "config/rule_scope.hpp"
 #include "config_reader/load.hpp"
 #include "inspector/keyring.hpp"
+#include "rules/rule_text.hpp"
 #include "state/tls_coverage.hpp"
 #include "supervisor/certificate_watcher.hpp"
 
@@ -68,6 +69,10 @@ void print_node(const Config& config) {
   if (const auto& bgp = config.bgp) {
     fmt::print("null routes {} through GoBGP on {}{}\n", name_of(bgp->method), bgp->gobgp,
                bgp->dry_run ? ", as a dry run" : "");
+    if (bgp->announce_filters) {
+      fmt::print("flowspec    filters are announced above {}% of the line rate, for {}\n",
+                 bgp->announce_above, format_duration(bgp->announce_for));
+    }
   }
   if (const auto& fleet = config.fleet) {
     fmt::print("fleet       {} as {}, on {}\n", fleet->name, fleet->node,
@@ -75,11 +80,19 @@ void print_node(const Config& config) {
   }
   fmt::print("escalation  {}\n", describe(config.escalation));
   fmt::print("challenge   {}\n", describe(config.challenge));
+  for (const config::Filter& filter : config.filters) {
+    fmt::print("filter      {}, {}{}{}: {}{}\n", filter.name, name_of(filter.action),
+               filter.limit.is_on() ? " " + to_string(filter.limit) : "", filter.observe ? ", observes" : "",
+               filter.match, filter.services.empty() ? "" : "; services " + joined(filter.services, ", "));
+  }
   for (const config::Rule& rule : config.rules) {
     if (!rule.services.empty() && config.services.size() > kMostServicesInFull) continue;
     const bool challenges = rule.action == config::RuleAction::challenge;
-    fmt::print("rule        {}, limit {}{}{}{}\n", rule.name, to_string(rule.limit),
-               challenges ? ", challenges" : "",
+    fmt::print("rule        {}, limit {}{}{}{}{}\n", rule.name, to_string(rule.limit),
+               challenges                                ? ", challenges"
+               : rule.action == config::RuleAction::deny ? ", refuses every match"
+                                                         : "",
+               rules::describe_client_conditions(rule),
                rule.hosts.empty() ? "" : "; hosts " + joined(rule.hosts, ", "),
                rule.services.empty() ? "" : "; services " + joined(rule.services, ", "));
   }
@@ -155,8 +168,11 @@ void print_service(const Config& config, const Service& service, std::span<const
     fmt::print("  {:<12} client {:<12} subnet {}\n", name_of(unit), to_string(service.limits[unit].client),
                to_string(service.limits[unit].subnet));
   }
-  fmt::print("  budgets      requests {}, syns {}, stray {}\n", to_string(service.budgets.requests),
-             to_string(service.budgets.syns), to_string(service.budgets.stray));
+  const auto budget = [&](Flood flood) {
+    return (service.budgets.typed[flood] ? "" : "auto up to ") + to_string(service.budgets.against(flood));
+  };
+  fmt::print("  budgets      requests {}, syns {}, stray {}\n", budget(Flood::requests), budget(Flood::syns),
+             budget(Flood::stray));
 }
 
 void print_services(const Config& config) {

@@ -29,6 +29,8 @@ enum class Outcome : std::uint8_t { passed, dropped, answered };
   X(blocklisted,          dropped,  "the source is on the blocklist")                                          \
   X(client_banned,        dropped,  "the client is banned for flooding")                                       \
   X(subnet_banned,        dropped,  "the client's subnet is banned for flooding")                              \
+  X(filtered,             dropped,  "a filter drops packets like this")                                        \
+  X(filter_limit,         dropped,  "a filter limits packets like this, and they are over its rate")           \
   X(client_requests,      answered, "the client is over its limit of requests")                                \
   X(subnet_requests,      answered, "the subnet is over its limit of requests")                                \
   X(client_connections,   answered, "the client is over its limit of new connections")                         \
@@ -49,6 +51,7 @@ enum class Outcome : std::uint8_t { passed, dropped, answered };
   X(held_repeat,          dropped,  "a repeat of a request that a rule delays")                                \
   X(rule_limit,           answered, "a rule refuses the request")                                              \
   X(challenged,           answered, "the client must pass the challenge first")                                \
+  X(request_signature,    answered, "it matches the signature of an attack, and the client has not passed")    \
   X(misdirected,          answered, "the server name is made up, or is another site than the request's host")  \
   X(head_too_large,       answered, "the request's head is too long to hold against the rules")                \
   X(body_too_large,       answered, "the request's body is over the service's size limit")                     \
@@ -68,6 +71,7 @@ enum class Outcome : std::uint8_t { passed, dropped, answered };
   X(unproven_request,     dropped,  "a rule applies, so the request is sent again on a proven connection")     \
   X(unverified,           dropped,  "it cannot be challenged, and the client has not passed")                  \
   X(stray_flood,          dropped,  "outside any connection, while the service is over its stray budget")      \
+  X(packet_signature,     dropped,  "it matches the signature of a flood, and is not from a known client")     \
   X(no_new_data,          dropped,  "it carries nothing new, and the origin has sent too little to call for it")\
   X(unrelated_error,      dropped,  "a packet-too-big error about no known flow, or too many about one")       \
   X(off_link_discovery,   dropped,  "neighbour discovery that has crossed a router")                           \

@@ -1,5 +1,7 @@
 #include "engine/worker_state.hpp"
 
+#include "filters/filter_set.hpp"
+
 namespace seawall::engine {
 
 WorkerState::WorkerState(const config::TableSizes& sizes, rules::RuleLimiter& limiter,
@@ -20,7 +22,7 @@ WorkerState::WorkerState(const config::TableSizes& sizes, rules::RuleLimiter& li
       retransmissions(32 * sizes.half_open),
       clients(sizes.clients, stats.tables[TableId::clients], poll),
       escalations(sizes.offenders, stats, poll),
-      ceilings(proven, poll, count),
+      ceilings(proven, clients, poll, count),
       reply_writer(translations, inspector, stats, poll),
       pending_splices(sizes.pending_splices, connections, stats.tables[TableId::pending_splices]),
       translation_keeper(translations, reply_writer, stats.tables[TableId::splices], poll) {}
@@ -83,9 +85,24 @@ bool WorkerState::has_challenging_site(const config::Service& listener) const {
 bool WorkerState::guards_requests(const PacketContext& context) const {
   const config::Service* listener =
       context.shared ? poll.policy->services->listener_of(*context.service) : nullptr;
+  const rules::RuleSet* signatures = poll.policy->request_signatures.get();
   return has_rules(context) || is_challenging(context) ||
+         (signatures != nullptr && signatures->applies_to(context.service->id)) ||
          (listener != nullptr &&
           (poll.policy->rules->applies_to(listener->id) || has_challenging_site(*listener)));
+}
+
+bool WorkerState::is_regular(const HashedClient& who, ServiceId service) {
+  if (poll.policy->regulars == nullptr) return false;
+  PacketContext context;
+  context.who = who;
+  set_service(context, *poll.policy->services->with_id(service));
+  return ceilings.admit_regular(context, Flood::requests);
+}
+
+bool WorkerState::count_signature_match(const PacketContext& context) {
+  return poll.policy->packet_signatures->decide(context.packet, context.service->id, poll.now, worker) !=
+         nullptr;
 }
 
 bool WorkerState::is_suspect(const PacketContext& context) {

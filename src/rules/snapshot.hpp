@@ -7,8 +7,13 @@
 #include "challenge/passes.hpp"
 #include "config/config.hpp"
 #include "config/service_map.hpp"
+#include "rules/regulars.hpp"
 #include "rules/rule_set.hpp"
 #include "tables/prefix_table.hpp"
+
+namespace seawall::filters {
+class FilterSet;
+}
 
 namespace seawall::rules {
 
@@ -28,10 +33,15 @@ struct Snapshot {
   config::Rate unproven_replies;
   std::shared_ptr<const config::ServiceMap> services;
   std::shared_ptr<const tables::PrefixTable> lists;
+  std::shared_ptr<const filters::FilterSet> filters;
   std::shared_ptr<const RuleSet> rules;
   std::shared_ptr<const challenge::PassKeys> pass_keys;
   std::shared_ptr<const config::ChallengeSettings> challenge;
   std::string client_header;
+  // What the learning adds. Each is null while there is none.
+  std::shared_ptr<const filters::FilterSet> packet_signatures;
+  std::shared_ptr<const RuleSet> request_signatures;
+  std::shared_ptr<const Regulars> regulars;
 
   config::Mode mode_of(const config::Service& service) const {
     return service_modes[service.id].value_or(mode);

@@ -23,20 +23,19 @@ struct Refusal {
     return refusal;
   }
   static Refusal over_budget(const PacketContext& context, Flood flood, std::uint32_t second) {
-    Refusal refusal =
-        too_many(Reason::over_budget, context.service->budgets.against(flood).seconds_left(second));
+    Refusal refusal = too_many(Reason::over_budget, context.ceiling(flood).seconds_left(second));
     refusal.keeps_connection = true;
     return refusal;
   }
   static Refusal of(const rules::Decision& decision) {
-    Refusal refusal = decision.reason == Reason::challenged
+    Refusal refusal = decision.challenges()
                           ? with_response(decision.reason, SlowPathRequest::Answer::challenge)
                           : too_many(decision.reason, decision.retry_after);
     const config::Rule* rule = decision.verdict.rule;
-    if (rule != nullptr) refusal.slow_request.rule = rule->id;
+    if (rule != nullptr && decision.reason != Reason::request_signature) refusal.slow_request.rule = rule->id;
     // A challenge, or a rule's own response, can be longer than a segment.
-    refusal.keeps_connection = decision.reason != Reason::challenged &&
-                               (rule == nullptr || rule->action != config::RuleAction::respond);
+    refusal.keeps_connection =
+        !decision.challenges() && (rule == nullptr || rule->action != config::RuleAction::respond);
     return refusal;
   }
   static Refusal with_response(Reason reason, SlowPathRequest::Answer answer) {

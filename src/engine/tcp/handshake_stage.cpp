@@ -1,6 +1,7 @@
 #include "engine/tcp/handshake_stage.hpp"
 
 #include "engine/inspection/inspected_requests.hpp"
+#include "net/client_hello.hpp"
 
 namespace seawall::engine {
 namespace {
@@ -100,8 +101,7 @@ Reason HandshakeStage::establish(PacketContext& context, HalfOpenFlow& half_open
   if (connection == nullptr && state_.poll.fails_closed(context)) return Reason::no_room;
   const bool is_new = !seen.table_was_full;
   if (is_new && origin_was_seen(seen)) record_proof(context, from_the_start);
-  if (is_new && from_the_start && context.budget(Flood::syns).is_spent())
-    state_.unproven.count_internal(context, CounterPurpose::handshakes);
+  if (is_new && from_the_start) count_completed(context);
 
   if (connection == nullptr) {
     // The proof stays, for the request that follows.
@@ -132,6 +132,8 @@ Reason HandshakeStage::establish(PacketContext& context, HalfOpenFlow& half_open
 // to be, whereas an untracked request would escape the rules.
 bool HandshakeStage::needs_entry(const PacketContext& context) {
   const PollContext& poll = state_.poll;
+  if (context.role == config::PortRole::tls && !poll.fails_closed(context) && guards_hellos(state_, context))
+    return net::begins_client_hello(context.packet.payload());
   if (context.role != config::PortRole::http || context.packet.payload_size == 0 ||
       context.is_fully_exempt() || poll.fails_closed(context)) {
     return false;
@@ -139,6 +141,12 @@ bool HandshakeStage::needs_entry(const PacketContext& context) {
   // HTTP/2 can only be counted from its preface on.
   return context.proxied || as_text(context.packet.payload()).starts_with("PRI ") ||
          state_.has_rules(context) || state_.needs_challenge(context);
+}
+
+void HandshakeStage::count_completed(const PacketContext& context) {
+  state_.observations.origins[context.service->id].clients_connected.add();
+  if (context.budget(Flood::syns).is_spent())
+    state_.unproven.count_internal(context, CounterPurpose::handshakes);
 }
 
 void HandshakeStage::record_proof(const PacketContext& context, bool from_the_start) {
@@ -153,8 +161,7 @@ void HandshakeStage::record_proof(const PacketContext& context, bool from_the_st
 // The origin knows nothing of this connection. It is spliced, or else answered or reset.
 Reason HandshakeStage::accept(PacketContext& context, const net::TcpOptions& options, Connection* previous) {
   state_.clients.prove(context.who, context.service->id);
-  if (context.budget(Flood::syns).is_spent())
-    state_.unproven.count_internal(context, CounterPurpose::handshakes);
+  count_completed(context);
   std::optional<Refusal> answer = choose_answer(context);
   const bool inspected = state_.inspects(context) && (!answer || answer->sends_response);
   // A handshake that will end in a refusal or a challenge costs Seawall far more than the client.
