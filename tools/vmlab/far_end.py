@@ -18,13 +18,16 @@ from .appliance import eventually
 from .deployment import REQUEST_TIMEOUT, SMALL_TABLES, expect, expect_in
 from .machine import Machine
 
-INTERFACES = ("a0", "a1", "b0", "b1")
+INTERFACES = ("wan", "lan", "b0", "b1")
 MEMBERS = ("m0", "m1")
 BOND = [f"vdev:net_af_packet_{member},iface={member}" for member in MEMBERS]
 
 
 def link_seawall(lab: Lab) -> None:
     """Before the machine is made."""
+    # A daemon that ends takes the redirects off the interfaces with the old names.
+    for old, new in zip(("a0", "a1"), INTERFACES):
+        lab.appliance.ip(f"link set {old} down", f"link set {old} name {new} up")
     for interface, member in zip(INTERFACES[2:], MEMBERS):
         lab.appliance.ip(f"link add {interface} up type veth peer name {member}", f"link set {member} up")
         # DPDK's af_packet driver needs frames as a wire carries them.
@@ -66,13 +69,15 @@ class FarEnd:
 
     def gre_over_ipv4(self) -> None:
         """Replies go directly, so a client must learn the tunnel's MTU from Seawall."""
-        self._ip(f"link add tunnel4 up type gre local {TUNNEL_END[4]} remote {SEAWALL[4]}")
+        self._ip(f"link add tunnel4 up type gre local {TUNNEL_END[4]} remote {SEAWALL[4]}",
+                 "address add 192.0.2.9/32 dev tunnel4")
         with self._daemon(HANDBACKS["gre4"]) as daemon:
             self._transfer()
             assert daemon.metric("seawall_routing_frames_total", outcome="too_big") > 0
 
     def gre_over_ipv6_with_key_and_replies(self) -> None:
         self._ip(f"link add tunnel6 up type ip6gre local {TUNNEL_END[6]} remote {SEAWALL[6]} key 7",
+                 "address add 192.0.2.10/32 dev tunnel6",
                  "route add 0.0.0.0/0 dev tunnel6 table 102", "route add ::/0 dev tunnel6 table 102")
         self.machine.run("ip -4 rule add iif lan lookup 102; ip -6 rule add iif lan lookup 102")
         with self._daemon(f'{{ gre = "{TUNNEL_END[6]}", key = 7 }}', 'return = "seawall"') as daemon:
