@@ -253,6 +253,61 @@ paths:
         "401": {$ref: "#/components/responses/NoToken"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "413": {$ref: "#/components/responses/TooLarge"}
+  /edge/divert:
+    get:
+      summary: The diversions of a routed node
+      tags: [routed]
+      responses:
+        "200":
+          description: All diversions, as they are now
+          content: {application/json: {schema: {$ref: "#/components/schemas/DiversionsReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/NotRouted"}
+    post:
+      summary: Draw a service's traffic to this node. The fields may be in the query
+      tags: [routed]
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/DivertRequest"}}}
+      responses:
+        "200":
+          description: All diversions, as they are now
+          content: {application/json: {schema: {$ref: "#/components/schemas/DiversionsReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/NotRouted"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+    delete:
+      summary: End a diversion. The fields may be in the query
+      tags: [routed]
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/UndivertRequest"}}}
+      responses:
+        "200":
+          description: All diversions, as they are now
+          content: {application/json: {schema: {$ref: "#/components/schemas/DiversionsReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/NotRouted"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+  /edge/drain:
+    post:
+      summary: Withdraw every diverting route, also across restarts, or announce them again. It does not wait
+      tags: [routed]
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/BypassRequest"}}}
+      responses:
+        "200":
+          description: All diversions, as they are now
+          content: {application/json: {schema: {$ref: "#/components/schemas/DiversionsReply"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/NotRouted"}
+        "413": {$ref: "#/components/responses/TooLarge"}
   /edge/stats:
     get:
       summary: Rates over the last second or a time range, and the top offenders
@@ -630,6 +685,9 @@ components:
     FilterConflict:
       description: The filter is the config's, or there is no room for another
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    NotRouted:
+      description: The topology is not routed, or the config has no [bgp]
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     TooLarge:
       description: The body is larger than 4 MiB
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
@@ -866,6 +924,7 @@ components:
                  last_failure, shut_on_failure, observed, inspector]
       properties:
         inspector: {$ref: "#/components/schemas/Inspector"}
+        routing: {oneOf: [{$ref: "#/components/schemas/Routing"}, {type: "null"}]}
         pid: {type: integer}
         bypass: {type: boolean}
         on_failure: {enum: [bypass, shut, partial]}
@@ -927,6 +986,62 @@ components:
         "on": {type: boolean}
         previous: {type: boolean}
         warnings: {type: array, items: {type: string}}
+    DivertRequest:
+      type: object
+      additionalProperties: false
+      required: [target]
+      properties:
+        target: {type: string, description: "A service, or one of its addresses"}
+        ttl: {type: integer, description: Seconds}
+        comment: {type: string}
+      examples: [{target: www, ttl: 3600}]
+    UndivertRequest:
+      type: object
+      additionalProperties: false
+      required: [target]
+      properties:
+        target: {type: string}
+        comment: {type: string}
+      examples: [{target: www}]
+    DiversionsReply:
+      type: object
+      additionalProperties: false
+      required: [diversions, draining, drained, warnings]
+      properties:
+        diversions:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            properties:
+              target: {type: string}
+              actor: {type: string}
+              comment: {type: string}
+              since: {$ref: "#/components/schemas/Time"}
+              expires: {$ref: "#/components/schemas/Time"}
+              prefixes: {type: array, items: {type: string}}
+              state: {enum: [announced, waiting, draining, bypassed, stalled, no-gateway, loop, dry-run]}
+        draining: {type: boolean}
+        drained: {type: boolean, description: "No route is left, and no diverted packet has come for a second"}
+        warnings: {type: array, items: {type: string}}
+    Routing:
+      type: object
+      additionalProperties: false
+      properties:
+        handback: {type: string}
+        handback_mtu: {type: integer}
+        sees_return: {type: boolean}
+        gateways:
+          type: array
+          items:
+            type: object
+            properties: {side: {enum: [outside, handback]}, address: {type: string}, mac: {type: string}, up: {type: boolean}}
+        loops: {type: array, items: {type: string}, description: Addresses whose hand-back has looped in the last minute}
+        frames:
+          type: array
+          items: {type: object, properties: {outcome: {type: string}, text: {type: string}, count: {type: integer}}}
+        routes: {type: integer}
+        draining: {type: boolean}
     ModeReply:
       type: object
       additionalProperties: false

@@ -3,6 +3,7 @@ admin_dependencies = [bgp, fleet, learning_messages, supervisor, fleet_counts, q
 admin_calls = declare_dependency(dependencies: admin_dependencies,
   link_with: static_library('admin_calls',
   'calls/block_and_allow.cpp', 'calls/challenges.cpp', 'calls/events_and_capture.cpp', 'calls/explain.cpp',
+  'calls/divert_and_drain.cpp', 'routed_node.cpp',
   'calls/fields.cpp', 'calls/filters.cpp', 'calls/list_entries.cpp', 'calls/mode_bypass_reload.cpp',
   'calls/null_routes_and_fleet.cpp', 'calls/rate_and_box.cpp', 'calls/selection.cpp', 'calls/stats_and_report.cpp',
   'calls/signatures.cpp', 'learning/descriptions.cpp', 'learning/learning_records.cpp', 'learning/node_learning.cpp',

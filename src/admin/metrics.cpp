@@ -373,6 +373,20 @@ void add_ports(Scrape& scrape) {
   }
 }
 
+void add_routing(Scrape& scrape) {
+  if (scrape.node.routed == nullptr) return;
+  const v1::Routing status = scrape.node.routed->status();
+  for (const v1::RoutingCount& one : status.frames())
+    scrape.family("routing_frames_total", "Frames by what the next hop did.")
+        .add(one.count(), {{"outcome", one.outcome()}});
+  for (const v1::Gateway& one : status.gateways())
+    scrape.family("gateway_up", "1 while a gateway answers.")
+        .add(one.up(), {{"side", one.side()}, {"address", one.address()}});
+  scrape.family("handback_loops", "Addresses whose hand-back has looped in the last minute.")
+      .add(status.loops_size());
+  scrape.family("diverting_routes", "Routes to this node that GoBGP holds.").add(status.routes());
+}
+
 void add_counters_and_boxes(Scrape& scrape) {
   const quota::LocalUsage usage = scrape.node.quotas.local.usage();
   const auto names = scrape.family("quota_names", "Rate counters and penalty boxes.");
@@ -449,8 +463,8 @@ std::string render_metrics(Node& node) {
   Scrape scrape{node, *state};
   for (const auto add :
        {add_node, add_traffic, add_services, add_workers_and_slow_paths, add_inspector, add_inspected_traffic,
-        add_inspector_threads, add_lcores, add_ports, add_counters_and_boxes, add_rules, add_filters,
-        add_learnt, add_null_routes_and_fleet})
+        add_inspector_threads, add_lcores, add_ports, add_routing, add_counters_and_boxes, add_rules,
+        add_filters, add_learnt, add_null_routes_and_fleet})
     add(scrape);
   return prometheus::TextSerializer{}.Serialize(
       {std::make_move_iterator(scrape.families.begin()), std::make_move_iterator(scrape.families.end())});

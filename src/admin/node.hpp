@@ -4,6 +4,7 @@
 #include "admin/monitor.hpp"
 #include "admin/quota/edge_check.hpp"
 #include "admin/quota/wire_boxes.hpp"
+#include "admin/routed_node.hpp"
 #include "bgp/null_routes.hpp"
 #include "fleet/fleet.hpp"
 #include "quota/redis/fleet_counts.hpp"
@@ -41,6 +42,7 @@ struct Node {
   std::mutex capture_mutex;
   bgp::NullRoutes* null_routes = nullptr;  // Null without [bgp].
   fleet::Fleet* fleet = nullptr;           // Null without [fleet].
+  RoutedNode* routed = nullptr;            // Null without [routing].
   state::ServiceTokens service_tokens{store.state()->config->state_dir / "service-tokens"};
 };
 

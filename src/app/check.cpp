@@ -63,6 +63,10 @@ void print_node(const Config& config) {
   } else {
     fmt::print("ports       none: enough for replay, but run needs [ports]\n");
   }
+  if (config.ports && config.ports->routing) {
+    fmt::print("topology    routed, with replies {}\n",
+               config.ports->topology == config::Topology::one_way ? "going directly" : "coming through");
+  }
   if (config.needs_inspector()) fmt::print("inspector   {}\n", counted(config.inspector_threads, "thread"));
   fmt::print("admin       gRPC on {}, HTTP on {}\n", config.admin.grpc, config.admin.http);
   fmt::print("state       {}\n", config.state_dir.string());

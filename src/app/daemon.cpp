@@ -93,6 +93,7 @@ Daemon::Daemon(const fs::path& config_file, config::Config loaded,
                        .on_applied = [this] { inspector_.follow_config(); }});
   if (config_->bgp) node_.null_routes = &null_routes_.emplace(store_);
   if (config_->fleet) node_.fleet = &fleet_.emplace(store_, [this] { return fleet_rates(monitor_); });
+  if (config_->ports->routing) node_.routed = &routed_.emplace(dataplane_, store_, bypass_controller_);
   grpc_.emplace(config_->admin, node_, tokens_);
   grpc_->set_healthy(monitor_.healthy(Clock::now()));
   http_.emplace(config_->admin, admin::http_routes(node_, tokens_));
@@ -110,6 +111,7 @@ Daemon::~Daemon() {
   reloader_.stop();
   const bool is_orphan = getppid() != supervisor_id_;
   inspector_.stop(is_orphan ? kOrphanDrainTime : supervisor::InspectorSupervisor::kDrainTime);
+  if (routed_) routed_->stop();
   bypass_controller_.leave_wire();
   tickers_.clear();
   http_.reset();
@@ -181,6 +183,7 @@ void Daemon::start_tickers() {
     tickers_.emplace_back(name, period, job);
   };
   start("links", 100ms, [this](Instant now) { bypass_controller_.mirror_links(now); });
+  if (routed_) start("diversions", 50ms, [this](Instant now) { routed_->update(now); });
   if (null_routes_) start("routes", 100ms, [this](Instant now) { null_routes_->reconcile(now); });
   if (null_routes_) start("flowspec", 500ms, [this](Instant now) { admin::follow_port_load(node_, now); });
   start("events", 25ms, [this](Instant now) { store_.collect_events(now); });

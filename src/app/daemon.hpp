@@ -61,6 +61,7 @@ class Daemon {
   admin::Webhook webhook_{config_->admin.webhook};
   std::optional<bgp::NullRoutes> null_routes_;
   std::optional<fleet::Fleet> fleet_;
+  std::optional<admin::RoutedNode> routed_;
   std::optional<admin::GrpcServer> grpc_;
   std::optional<admin::HttpServer> http_;
   std::vector<Ticker> tickers_;

@@ -28,6 +28,7 @@ seawallctl_sources = files(
   'ctl/capture.cpp',
   'ctl/challenge.cpp',
   'ctl/client.cpp',
+  'ctl/divert_and_drain.cpp',
   'ctl/filter.cpp', 'ctl/signature.cpp',
   'ctl/list_explain_events.cpp',
   'ctl/main.cpp',

@@ -80,6 +80,7 @@ enum class Outcome : std::uint8_t { passed, dropped, answered };
   X(connection_ended,     dropped,  "part of a connection that Seawall has ended")                             \
   X(out_of_order,         dropped,  "ahead of the HTTP stream, so it could not be read; the sender repeats it")\
   X(no_room,              dropped,  "no room to track the connection, and the mode is fail-closed")            \
+  X(not_routed,           dropped,  "not addressed to a service, and the topology is routed")                  \
   X(hand_over_full,       dropped,  "the ring to the worker that owns the client was full")                    \
   X(malformed_link,       dropped,  "more than three VLAN tags")                                               \
   X(malformed_ip,         dropped,  "the IP header is invalid")                                                \

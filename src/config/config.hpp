@@ -12,6 +12,7 @@
 #include "config/challenge_settings.hpp"
 #include "config/filter.hpp"
 #include "config/peers_config.hpp"
+#include "config/routing.hpp"
 #include "config/rule.hpp"
 #include "config/service.hpp"
 #include "quota/redis/address.hpp"
@@ -30,8 +31,11 @@ enum class PortKind : std::uint8_t { pci, af_xdp, af_packet, vdev };
 struct PortSpec {
   PortKind kind = PortKind::af_packet;
   std::string device;  // What follows the colon: an interface, a PCI address, or a vdev's arguments.
+  std::vector<std::string> bonded;  // The further devices of an LACP bond, of the same kind.
 
   bool is_kernel_backed() const { return kind == PortKind::af_packet || kind == PortKind::af_xdp; }
+  // Each device on its own.
+  std::vector<PortSpec> members() const;
 
   friend bool operator==(const PortSpec&, const PortSpec&) = default;
 };
@@ -55,9 +59,14 @@ struct PortsConfig {
   std::optional<unsigned> mtu;  // 1280 to 9216. Unset: the interface's own, or 1500 where there is none.
   IdlePolicy idle = IdlePolicy::automatic;
   Topology topology = Topology::symmetric;
-  bool propagate_link = true;         // Loss of link on one port takes the other down.
-  std::vector<unsigned> cpus;         // Empty: every CPU that the process may use.
-  std::vector<std::string> eal_args;  // Not empty: replaces the arguments that Seawall works out.
+  bool propagate_link = true;            // Loss of link on one port takes the other down.
+  std::vector<unsigned> cpus;            // Empty: every CPU that the process may use.
+  std::vector<std::string> eal_args;     // Not empty: replaces the arguments that Seawall works out.
+  std::optional<RoutingConfig> routing;  // Set on a routed node, whose `topology` follows routing.return.
+
+  bool has_one_port() const { return outside == inside; }
+  // The members of both ports, each once.
+  std::vector<PortSpec> devices() const;
 
   friend bool operator==(const PortsConfig&, const PortsConfig&) = default;
 };

@@ -119,6 +119,9 @@ struct KeyPairFiles {
 // Whose TLS connections the inspector takes. `suspects` are unverified under a challenge, or near a limit.
 enum class Inspect : std::uint8_t { all, suspects };
 
+// When a routed node draws a service's traffic to itself.
+enum class Divert : std::uint8_t { on_demand, always };
+
 // Which of the node's lists in the config a service has replaced with its own.
 struct OwnLists {
   bool allow = false;
@@ -155,6 +158,7 @@ struct alignas(kCacheLine) Service {
   std::vector<std::string> api_paths;
   Inspect inspect = Inspect::all;
   std::optional<NamedFile> origin_ca;
+  std::optional<Divert> divert;
   std::string listener;        // Its name, if the service shares a port.
   std::filesystem::path file;  // The included file that it is from, if any.
   std::string fault;           // Not empty: why it keeps its last good state, and not what its files say now.

@@ -4,6 +4,7 @@ config_reader_lib = static_library('config_reader',
   'sections/admin.cpp', 'sections/bgp_and_fleet.cpp', 'sections/challenge.cpp', 'sections/escalation.cpp',
   'sections/filter.cpp', 'sections/inspector.cpp', 'sections/limits.cpp', 'sections/lists.cpp', 'sections/ports.cpp',
   'sections/quota.cpp', 'sections/rule.cpp', 'sections/service_lists.cpp', 'sections/service_ports.cpp',
+  'sections/routing.cpp',
   'sections/service.cpp', 'sections/slow_attacks.cpp', 'sections/tables.cpp', 'sections/top_level.cpp',
   dependencies: [lists, rules, hyperscan, dependency('tomlplusplus', include_type: 'system')],
   override_options: light)

@@ -12,6 +12,7 @@ Engine::Engine(const config::TableSizes& sizes, rules::RuleLimiter& limiter, Sha
 
 void Engine::begin_poll(const rules::Snapshot& policy, Instant now, BurstOutput& out) {
   state_.poll = {&policy, &out, now, second_of(now)};
+  if (policy.shares_cookies) syns_.share_cookies();
 }
 
 void Engine::verify(const SolvedChallenge& pass) {

@@ -58,7 +58,7 @@ void Engine::route_inspector_packet(Bytes bytes) {
   if (entry == nullptr) entry = translation_of(packet.flow(heading = net::Toward::origin));
   if (entry == nullptr || !entry->is_inspected()) return;
   if (heading == net::Toward::origin) {
-    if (state_.poll.one_way()) return;
+    if (!state_.poll.inspector_reaches_origin()) return;
     follow_origin_leg(*entry, packet);
   } else if (!follow_origin_segment(translate_to_client(*entry, untagged, packet, state_.poll.second),
                                     packet)) {

@@ -77,6 +77,7 @@ struct PollContext {
     return service != nullptr ? policy->enforces(*service) : policy->enforce;
   }
   bool one_way() const { return policy->topology == config::Topology::one_way; }
+  bool inspector_reaches_origin() const { return !one_way() || policy->inspector_has_address; }
   bool fails_closed(const PacketContext& context) const {
     return policy->mode_of(*context.service) == config::Mode::fail_closed;
   }

@@ -55,8 +55,8 @@ PacketSet Engine::admit(std::span<const Frame> frames) {
     const net::Packet& packet = context.packet;
     const config::PortMap* ports = port_maps[context.index];
     if (ports == nullptr) {
-      state_.set_verdict(context.index, state_.stats.services[kNoService], Reason::not_protected, packet,
-                         true);
+      const Reason reason = state_.poll.policy->is_routed ? Reason::not_routed : Reason::not_protected;
+      state_.set_verdict(context.index, state_.stats.services[kNoService], reason, packet, passes(reason));
       return false;
     }
 

@@ -81,6 +81,7 @@ void Connection::shake_hands() {
     relay_ = std::make_unique<Http1Relay>(owner, offer.slow);
   }
   relay_->count_answers_in(state_.origin_tallies.of(offer.service));
+  if (offer.names_client) relay_->name_client(offer.flow.client, offer.proxied);
   phase_ = Phase::relaying;
 }
 

@@ -184,6 +184,7 @@ void Http2Relay::open_queued_streams() {
     at_origin_.add(stream->origin_id, stream);
     request.send_window = origin_.leg->first_stream_window();
     request.is_sent = request.has_ended && request.waiting().empty() && !request.trailers;
+    if (naming_) stream->head = naming_->apply(stream->head);
     origin_.leg->writer().headers(stream->origin_id, stream->head, request.is_sent);
     mark_ready(Peer::origin, *stream);
   }

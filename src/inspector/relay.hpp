@@ -2,6 +2,7 @@
 
 #include "engine/inspection/inspector_memory.hpp"
 #include "engine/inspection/messages.hpp"
+#include "inspector/client_naming.hpp"
 #include "inspector/origin_tally.hpp"
 #include "inspector/page.hpp"
 
@@ -72,6 +73,9 @@ class Relay {
 
   void count_answers_in(OriginTally& tally) { tally_ = &tally; }
   State state() const { return state_; }
+  void name_client(Address client, bool is_trusted) {
+    naming_ = std::make_unique<ClientNaming>(client, is_trusted);
+  }
 
  protected:
   Relay(Owner& owner, const config::SlowLimits& limits) : owner_(owner), limits_(limits) {}
@@ -90,6 +94,7 @@ class Relay {
   const config::SlowLimits& limits_;
   OriginTally* tally_ = nullptr;
   State state_ = State::open;
+  std::unique_ptr<const ClientNaming> naming_;  // Null if requests pass as they came.
 };
 
 }  // namespace seawall::inspector

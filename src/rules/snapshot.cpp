@@ -64,6 +64,11 @@ Snapshot make_snapshot(const config::Config& config) {
                     .pass_keys = std::make_shared<challenge::PassKeys>(),
                     .challenge = std::make_shared<config::ChallengeSettings>(config.challenge),
                     .client_header = config.lists.client_header};
+  if (config.ports && config.ports->routing) {
+    snapshot.is_routed = snapshot.bypass_precedes_resets = true;
+    snapshot.shares_cookies = config.fleet != nullptr;
+    snapshot.inspector_has_address = config.ports->routing->inspector_has_address();
+  }
   for (const config::Service& service : config.services) snapshot.service_modes[service.id] = service.mode;
   return snapshot;
 }

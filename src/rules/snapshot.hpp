@@ -26,6 +26,9 @@ struct Snapshot {
   config::Mode mode = config::Mode::fail_open;
   std::array<std::optional<config::Mode>, kMaxServices> service_modes{};  // By id. Unset: the node's.
   config::Topology topology = config::Topology::symmetric;
+  bool is_routed = false;
+  bool shares_cookies = false;         // With a fleet, since ECMP may bring their answers to any node.
+  bool inspector_has_address = false;  // So it reaches the origin under one-way routing.
   // A hook can switch a relay while nothing is able to send on the ports. A connection that a 429 has
   // shifted could then not be reset, and would get its bytes at the wrong offsets.
   bool bypass_precedes_resets = false;

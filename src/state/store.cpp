@@ -29,6 +29,7 @@ void check_reloadable(const config::Config& running, const config::Config& next)
   const auto same = [](const auto& one, const auto& other) {
     return one && other ? *one == *other : one == other;
   };
+  require(!running.ports || !next.ports || running.ports->routing == next.ports->routing, "[routing]");
   require(running.ports == next.ports, "[ports]");
   require(running.tables == next.tables, "[tables]");
   require(running.inspector_threads == next.inspector_threads, "[inspector]");

@@ -83,7 +83,8 @@ void warn_of_ja4_rules(const config::Config& config, const config::Service& serv
 std::string why_not_inspected(const config::Config& config, const config::Service& service) {
   if (service.tls_ports.empty() || service.is_listener) return "";
   if (!service.speaks_tls()) return "it has no certificate";
-  if (config.ports && config.ports->topology == config::Topology::one_way)
+  if (config.ports && config.ports->topology == config::Topology::one_way &&
+      !(config.ports->routing && config.ports->routing->inspector_has_address()))
     return "with one-way routing the inspector cannot reach the origin";
   if (!config.enforces(service)) return "nothing is inspected while enforce is false";
   return service.inspect == config::Inspect::suspects ? "only suspects are inspected" : "";

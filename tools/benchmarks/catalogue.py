@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from . import (convergence, https, https_flood, https_idle, https_scan, https_transfer, learning_scenarios, proxies, quotas,
                scaling, shapes, shield, splice, splice_transfer, syn_cookies, tenants, xdp)
-from .measurement import Contender, Measurement
+from .measurement import Contender, Measurement, seawall_bench
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ BENCHMARKS = {benchmark.name: benchmark for benchmark in (
     Benchmark("splice", "connections", {"nftables synproxy": splice.synproxy},
               {"forwarding_share": splice.forwarding},
               "a spliced connection forwards at {forwarding_share:.0%} of the plain rate"),
+    Benchmark("routed", "packets", {"Seawall in line": seawall_bench("in-line")}),
     over_https("https-refusals", "requests", https.REFUSALS),
     over_https("https-forward", "requests", https.FORWARD),
     over_https("https-handshakes", "handshakes", https.HANDSHAKES),

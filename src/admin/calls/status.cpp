@@ -119,6 +119,10 @@ void add_node(v1::StatusReply& reply, const Call& call, const state::State& stat
   if (!node.service_tokens.damage().empty()) reply.add_warnings(printable(node.service_tokens.damage()));
   if (node.null_routes != nullptr) add_warnings(reply, node.null_routes->warnings());
   if (node.fleet != nullptr) add_warnings(reply, node.fleet->warnings());
+  if (node.routed != nullptr) {
+    *reply.mutable_routing() = node.routed->status();
+    add_warnings(reply, node.routed->warnings());
+  }
   warn_of_unnamed_clients(reply, call, state);
   add_warnings(reply, node.start_warnings);
 }

@@ -27,6 +27,10 @@
   CALL(Disallow, RemoveRequest, RemoveReply, disallow, change_own, "DELETE /edge/allowlist") \
   CALL(SetMode, ModeRequest, ModeReply, set_mode, change_own, "POST /edge/mode") \
   CALL(Bypass, BypassRequest, BypassReply, bypass, admin, "POST /edge/bypass") \
+  CALL(ListDiversions, DiversionsRequest, DiversionsReply, list_diversions, read, "GET /edge/divert") \
+  CALL(Divert, DivertRequest, DiversionsReply, divert, admin, "POST /edge/divert") \
+  CALL(Undivert, UndivertRequest, DiversionsReply, undivert, admin, "DELETE /edge/divert") \
+  CALL(Drain, DrainRequest, DiversionsReply, drain, admin, "POST /edge/drain") \
   CALL(Reload, ReloadRequest, ReloadReply, reload, admin, "POST /edge/reload") \
   CALL(Challenges, ChallengesRequest, ChallengesReply, challenges, read_own, "GET /edge/challenge") \
   CALL(Challenge, ChallengeRequest, ChallengeReply, challenge, change_own, "POST /edge/challenge") \

@@ -92,6 +92,7 @@ struct Command {
 
 std::vector<Command> status_commands();
 std::vector<Command> mode_commands();
+std::vector<Command> diversion_commands();
 std::vector<Command> block_commands();
 std::vector<Command> challenge_commands();
 std::vector<Command> filter_commands();

@@ -117,9 +117,9 @@ std::string completion_script(const std::string& shell, const std::vector<Comman
 
 std::vector<Command> all_commands() {
   std::vector<Command> commands;
-  for (const auto group : {status_commands, mode_commands, block_commands, null_route_commands,
-                           filter_commands, signature_commands, challenge_commands, explain_commands,
-                           capture_commands, quota_commands, token_commands}) {
+  for (const auto group : {status_commands, mode_commands, diversion_commands, block_commands,
+                           null_route_commands, filter_commands, signature_commands, challenge_commands,
+                           explain_commands, capture_commands, quota_commands, token_commands}) {
     for (Command& command : group()) commands.push_back(std::move(command));
   }
   commands.push_back({"completion",

@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "app/ctl/divert_and_drain.hpp"
 #include "app/ctl/output.hpp"
 
 namespace seawall::ctl {
@@ -111,6 +112,8 @@ Table offender_table(const RepeatedPtrField<v1::Offender>& offenders, bool enfor
 
 std::string failure_line(const v1::StatusReply& reply) {
   std::string rule = reply.on_failure() == "bypass" ? "bypasses the wire" : "shuts the wire";
+  if (reply.has_routing())
+    rule = reply.on_failure() == "bypass" ? "withdraws the routes" : "keeps the routes";
   if (reply.on_failure() == "partial")
     rule = fmt::format("shuts {} and bypasses everything else",
                        reply.shut_on_failure_size() > 10 ? counted(reply.shut_on_failure_size(), "service")
@@ -228,7 +231,8 @@ Exit status(const Invocation& invocation) {
   show(invocation, reply,
        sections({status_summary(reply), rows(settings_table(reply)), rows(fault_table(reply)),
                  rows(budget_table(reply)), rows(strain_table(reply)),
-                 rows(certificate_table(reply.inspector())), port_table(reply.ports())}));
+                 rows(certificate_table(reply.inspector())), port_table(reply.ports()),
+                 routing_section(reply)}));
   return reply.healthy() ? Exit::ok : Exit::failed;
 }
 

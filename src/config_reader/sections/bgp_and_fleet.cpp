@@ -40,6 +40,8 @@ ClientTls read_client_tls(Section& section) {
   return tls;
 }
 
+}  // namespace
+
 std::uint32_t read_community(const Value& value) {
   const std::string_view text = value.text();
   const std::size_t colon = text.find(':');
@@ -54,6 +56,8 @@ std::uint32_t read_community(const Value& value) {
   }
   return community;
 }
+
+namespace {
 
 Address read_next_hop(const Value& value, bool is_v4) {
   const std::optional<Address> address = Address::parse(value.text());

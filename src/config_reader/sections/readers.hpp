@@ -36,10 +36,14 @@ void read_service_ports(Section& section, Service& service);
 
 // Readers that look up their own keys in the enclosing table.
 void read_ports(Section& top, Config& config);
+void read_routing(const Value& table, PortsConfig& ports);
+void finish_routing(Section& top, Config& config);  // Once the services are read.
 void read_limits(Section& parent, PerUnit<Limit>& limits);
 
 // Values that several sections have.
 Mode read_mode(const Value& value);
+Divert read_divert(const Value& value);
+std::uint32_t read_community(const Value& value);
 std::string read_header_name(const Value& value);
 std::string read_host(const Value& value);
 std::string read_method(const Value& value);

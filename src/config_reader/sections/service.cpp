@@ -96,6 +96,7 @@ void read_service(Section& section, ParsedService& parsed, const Config& node, L
   read_hosts(section, service);
   section.get("enforce", service.enforce, &Value::boolean);
   section.get("mode", service.mode, read_mode);
+  section.get("divert", service.divert, read_divert);
   read_limits(section, service.limits);
   section.table("slow_attacks", read_slow_attacks, service.slow);
   read_budgets_or_auto(section, service.budgets);

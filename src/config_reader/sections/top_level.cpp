@@ -42,7 +42,8 @@ void read_config(Section& top, Config& config, Loading& loading) {
     top.table("bgp", read_bgp, config);
     top.table("fleet", read_fleet, config);
   } else {
-    for (const std::string_view ignored : {"ports", "eal_args", "admin", "bgp", "fleet"}) top.find(ignored);
+    for (const std::string_view ignored : {"ports", "routing", "eal_args", "admin", "bgp", "fleet"})
+      top.find(ignored);
   }
   top.table("tables", read_tables, config.tables);
   top.table("inspector", read_inspector, config);
@@ -54,10 +55,12 @@ void read_config(Section& top, Config& config, Loading& loading) {
   top.table("quota", read_quota, config.quota);
   top.table("lists", read_lists, config.lists, loading);
   read_services_and_rules(top, defaults, config, loading);  // They build on all of the above.
+  finish_routing(top, config);
 }
 
 const std::string_view kEverySection = R"(
-  ports = { outside = "vdev:a", inside = "vdev:b" }
+  ports = { outside = "vdev:a", inside = "vdev:a", topology = "routed" }
+  routing = { address = "192.0.2.6/30", gateway = "192.0.2.5", handback = { gre = "192.0.2.9" } }
   admin = {}
   bgp = {}
   fleet = { etcd = "127.0.0.1:2379" }

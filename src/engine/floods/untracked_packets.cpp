@@ -117,7 +117,10 @@ Reason UntrackedPackets::decide_tcp(const PacketContext& context, bool flooded) 
     const Reason refusal = gated ? Reason::unverified : Reason::stray_flood;
     // An idle connection that we do not know gives itself away by sending its data again. One such segment is
     // enough: the origin's answer has the connection picked up.
-    if (packet.payload_size == 0 || packet.has(net::kSyn | net::kRst) || !packet.has(net::kAck))
+    // A download that was open before its diversion has only its ACKs to show.
+    const bool may_be_bare = state_.poll.one_way() && state_.poll.policy->is_routed;
+    if ((packet.payload_size == 0 && !may_be_bare) || packet.has(net::kSyn | net::kRst) ||
+        !packet.has(net::kAck))
       return refusal;
     const bool repeated = state_.retransmissions.has(context);
     state_.retransmissions.add(context);
@@ -139,7 +142,8 @@ Reason UntrackedPackets::decide_tcp(const PacketContext& context, bool flooded) 
 bool UntrackedPackets::evades_rules(const PacketContext& context) const {
   if (!context.is_quic()) return false;
   const Bytes payload = context.packet.payload();
-  return state_.has_rules(context) && !state_.poll.one_way() && !payload.empty() && (payload[0] & 0x80) != 0;
+  return state_.has_rules(context) && state_.poll.inspector_reaches_origin() && !payload.empty() &&
+         (payload[0] & 0x80) != 0;
 }
 
 // For packets other than TCP, under a stray flood or a challenge.

@@ -68,12 +68,12 @@ void InspectedRequests::decide(const InspectedRequest& request, Bytes head, unsi
 
   std::optional<Refusal> refusal = refuse_opening(context, request);
   // A banned client's connection is left to the sweeper, since its FIN would never be acknowledged.
-  verdict.closes = (refusal && refusal->sends_response) || state_.poll.one_way();
+  verdict.closes = (refusal && refusal->sends_response) || !state_.poll.inspector_reaches_origin();
   if (context.shared && !(refusal && context.enforce)) {
     verdict.closes = false;
     refusal = SiteSelector{state_}.select_within_tls(context, request.flow, parsed, request.ja4.text());
   }
-  if (!refusal && state_.poll.one_way()) refusal = decide_one_way(context);
+  if (!refusal && !state_.poll.inspector_reaches_origin()) refusal = decide_one_way(context);
   if (!refusal && !context.is_fully_exempt()) {
     const RequestOutcome outcome = decide_head(context, request, parsed, verdict);
     refusal = outcome.refusal;

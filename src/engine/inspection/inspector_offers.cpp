@@ -36,7 +36,8 @@ InspectorOffers::Outcome InspectorOffers::offer(const PacketContext& context, Pe
                     .first = stream.first,
                     .service = context.service->id,
                     .proxied = context.proxied,
-                    .one_way = state_.poll.one_way(),
+                    .one_way = !state_.poll.inspector_reaches_origin(),
+                    .names_client = state_.poll.policy->inspector_has_address,
                     .has_rules = state_.guards_requests(context),
                     .has_hosts = context.shared || !context.service->hosts.empty(),
                     .budget = has_budget

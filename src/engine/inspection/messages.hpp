@@ -32,11 +32,12 @@ struct Offer {
   net::Flow flow;
   net::Seq first;  // Tells the connection from an earlier one with the same flow.
   ServiceId service = kNoService;
-  bool proxied = false;    // The client is a trusted proxy, so a PROXY protocol header may come first.
-  bool one_way = false;    // The origin cannot be reached.
-  bool has_rules = false;  // Or a challenge in force, so that passing untouched would evade something.
-  bool has_hosts = false;  // The config lists the names that are served here.
-  config::Rate budget;     // Of the handshakes of clients like this one. It may be off.
+  bool proxied = false;       // The client is a trusted proxy, so a PROXY protocol header may come first.
+  bool one_way = false;       // The origin cannot be reached.
+  bool names_client = false;  // The origin sees the inspector's own address.
+  bool has_rules = false;     // Or a challenge in force, so that passing untouched would evade something.
+  bool has_hosts = false;     // The config lists the names that are served here.
+  config::Rate budget;        // Of the handshakes of clients like this one. It may be off.
   config::SlowLimits slow;
 };
 

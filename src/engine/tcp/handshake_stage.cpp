@@ -166,7 +166,7 @@ Reason HandshakeStage::accept(PacketContext& context, const net::TcpOptions& opt
   const bool inspected = state_.inspects(context) && (!answer || answer->sends_response);
   // A handshake that will end in a refusal or a challenge costs Seawall far more than the client.
   if (inspected &&
-      (answer || state_.poll.one_way() ||
+      (answer || !state_.poll.inspector_reaches_origin() ||
        (!context.exempt && !context.shared && state_.needs_challenge(context))) &&
       !may_start_handshake(state_, context)) {
     answer = Refusal::reset_only(answer ? answer->reason : Reason::tls_handshakes);

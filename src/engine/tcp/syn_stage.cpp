@@ -79,7 +79,10 @@ bool SynStage::may_be_real(const PacketContext& context) {
 }
 
 bool SynStage::is_for_inspector(const PacketContext& context) {
-  if (state_.poll.one_way() || !state_.inspects(context)) return false;
+  if (!state_.poll.inspector_reaches_origin() || !state_.inspects(context)) return false;
+  if (state_.poll.one_way() && context.service->inspect != config::Inspect::all &&
+      !state_.is_suspect(context))
+    return false;
   if (state_.inspector.serving() != 0 || !state_.may_pass_uninspected(context)) return true;
   state_.stats.uninspected.add();
   return false;
@@ -95,6 +98,8 @@ bool SynStage::is_doubtful(const PacketContext& context) {
 }
 
 Reason SynStage::decide_one_way(const PacketContext& context, bool flooded) {
+  if (is_for_inspector(context))
+    return send_cookie(context, flooded ? Reason::unproven_syn : Reason::inspected);
   // Inside the origin's TLS there is no way to challenge.
   if (context.has_certificate() && state_.needs_challenge(context))
     return send_cookie(context, Reason::challenged);
@@ -188,7 +193,8 @@ Reason SynStage::send_cookie(const PacketContext& context, Reason reason) {
   const net::Flow flow = context.flow();
   net::TcpOptions agreed = options_of(syn);
   OriginOptions::Accepted origin{.mss = kSafeMss, .window_scale = false, .sack = false};
-  if (!state_.poll.one_way()) origin = state_.splices.origin_options().of(flow);
+  if (!state_.poll.one_way() || (state_.poll.inspector_reaches_origin() && context.has_certificate()))
+    origin = state_.splices.origin_options().of(flow);
   const bool is_guessed = is_guessed_at(context.who);
   if (!origin.window_scale || is_guessed) agreed.window_scale.reset();
   agreed.sack_permitted = agreed.sack_permitted && origin.sack && !is_guessed;

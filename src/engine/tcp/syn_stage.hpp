@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "engine/floods/untracked_packets.hpp"
-#include "net/cookie.hpp"
+#include "engine/tcp/cookie_keys.hpp"
 
 namespace seawall::engine {
 
@@ -17,6 +17,11 @@ class SynStage {
   SynStage(WorkerState& state, UntrackedPackets& untracked, TrafficSampler& sampler, const Seed& seed)
       : state_(state), untracked_(untracked), sampler_(sampler), cookies_(seed) {}
 
+  // At each poll, on a node that may get the answers to another's cookies.
+  void share_cookies() {
+    cookies_.follow(*state_.poll.policy->pass_keys, state_.poll.second);
+    cookies_good_until_ = state_.poll.second + net::Cookies::kLongestLife;
+  }
   void prefetch(PacketSet packets) const;
   // `previous` is the connection that has the same addresses and ports, if any.
   Reason decide(const PacketContext& context, Connection* previous);
@@ -64,7 +69,7 @@ class SynStage {
   WorkerState& state_;
   UntrackedPackets& untracked_;
   TrafficSampler& sampler_;
-  net::Cookies cookies_;
+  CookieKeys cookies_;
   std::uint32_t cookies_good_until_ = 0;
   std::array<std::uint16_t, 1 << 15> recent_cookies_{};  // The low bits of what each is acknowledged with.
   std::array<GuessedSubnet, 256> guessed_;

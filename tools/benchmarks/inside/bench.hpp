@@ -47,6 +47,8 @@ Figures cookies(Options options);
 Figures splice(Options options);
 Figures forward_spliced(Options options);
 Figures forward_plain(Options options);
+Figures routed(Options options);
+Figures in_line(Options options);
 Figures goodput(Options options);
 Figures absorb(Options options);
 Figures checks(Options options);
