@@ -112,10 +112,10 @@ void send_all(const Port& port, rte_mempool* pool, std::span<const SpliceResets:
 // It forwards by the rule between the resets and their repetition.
 void reset_twice(const SpliceResets& resets, const Port& outside, const Port& inside,
                  const FallbackRule& rule) {
-  // A card that has just been opened is still negotiating.
+  // A card that has just been opened is still negotiating, and a bond does so only while it is polled.
   for (const Instant deadline = Clock::now() + kLinkTimeout;
        !(outside.has_link() && inside.has_link()) && !forwarder_must_stop && Clock::now() < deadline;)
-    std::this_thread::sleep_for(std::chrono::milliseconds{10});
+    forward_until(Clock::now() + std::chrono::milliseconds{10}, outside, inside, {Wire::shut});
   const auto send_and_drain = [&](const FallbackRule& meanwhile) {
     send_all(inside, outside.pool(), resets.frames(net::Toward::origin));
     send_all(outside, inside.pool(), resets.frames(net::Toward::client));
@@ -188,7 +188,9 @@ int Forwarder::run(const FallbackRule& rule, const SpliceResets& resets,
   serve_rule(socket_name_, rule);
   const dataplane::Eal eal{ports_};
   Port outside{ports_.outside, {.mtu = ports_.mtu}};
-  Port inside{ports_.inside, {.mtu = ports_.mtu}};
+  std::optional<Port> second;
+  Port& inside =
+      ports_.routing ? outside : second.emplace(ports_.inside, dataplane::PortRequest{.mtu = ports_.mtu});
 
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { forwarder_must_stop = true; });
   std::signal(SIGHUP, SIG_IGN);

@@ -38,10 +38,14 @@ void read_service_ports(Section& section, Service& service);
 void read_ports(Section& top, Config& config);
 void read_geoip(Section& top, Config& config);
 void read_rule_networks(Section& section, Rule& rule, const Config& node);
+void read_routing(const Value& table, PortsConfig& ports);
+void finish_routing(Section& top, Config& config);  // Once the services are read.
 void read_limits(Section& parent, PerUnit<Limit>& limits);
 
 // Values that several sections have.
 Mode read_mode(const Value& value);
+Divert read_divert(const Value& value);
+std::uint32_t read_community(const Value& value);
 std::string read_header_name(const Value& value);
 std::string read_host(const Value& value);
 std::string read_method(const Value& value);
