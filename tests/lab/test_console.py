@@ -123,7 +123,7 @@ class TestUnderAttack:
 
         def reflect():
             for _ in range(50):
-                sender.sendto(b"\xd7\x00\x03\x2a" + bytes(436), (ORIGIN_V4, 443))
+                sender.sendto(b"\xd7\x00\x03\x2a" + bytes(436), (ORIGIN_V4, 40000))
             time.sleep(0.04)
 
         def request():
@@ -163,7 +163,7 @@ class TestUnderAttack:
         console.browser.switch_to.active_element.send_keys(Keys.ESCAPE)
         assert listed(daemon, "block") == {}
         console.press("Block")
-        console.confirm(client.address, "at www", "is now clear", "after 60 min", note=MARKUP,
+        console.confirm(client.address, "at www", "is now challenged", "after 60 min", note=MARKUP,
                         result="Blocked 1")
         console.wait_for(MARKUP, selector="main")
         assert is_dropped(client) and last_event(daemon, "block")["comment"] == MARKUP
@@ -305,7 +305,7 @@ class TestAfterwards:
             page.read_bytes(), pcap.read_bytes()]
 
         packets = daemon.host.run("tcpdump", "-nr", pcap).stdout
-        assert f"{reflector.address}.123 > {ORIGIN_V4}.443" in packets and b"search" not in pcap.read_bytes()
+        assert f"{reflector.address}.123 > {ORIGIN_V4}.40000" in packets and b"search" not in pcap.read_bytes()
         assert len(packets.splitlines()) == attack["sampled_packets"] <= 1000
         console.browser.get(page.as_uri())
         console.wait_for(attack["summary"], reflector.address, "AS64500")

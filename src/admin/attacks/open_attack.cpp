@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "admin/attacks/packet_vector.hpp"
 #include "api/text.hpp"
 #include "base/text.hpp"
@@ -29,7 +31,7 @@ std::pair<double, double> add_step(v1::Volume& volume, std::uint64_t total, std:
                                    double seconds) {
   const double rate = static_cast<double>(total - volume.total()) / seconds;
   const double stopped_rate = static_cast<double>(stopped - volume.stopped()) / seconds;
-  volume.set_peak(std::max(volume.peak(), static_cast<std::uint64_t>(rate)));
+  volume.set_peak(std::max(volume.peak(), static_cast<std::uint64_t>(std::llround(rate))));
   volume.set_total(total);
   volume.set_stopped(stopped);
   return {rate, stopped_rate};

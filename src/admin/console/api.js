@@ -26,7 +26,8 @@ async function send(method, path, fields = {}) {
 
 // A costly call may be answered from a reply that is up to `seconds` old.
 async function get(path, fields = {}, seconds = 0) {
-  const key = path + JSON.stringify(fields);
+  // With the token, as a reply may arrive after its caller has signed out.
+  const key = JSON.stringify([session.token, path, fields]);
   for (const [other, {expires}] of replies) {
     if (expires <= performance.now()) replies.delete(other);
   }

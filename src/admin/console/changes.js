@@ -41,7 +41,7 @@ function confirmChange({title, verb, effects, method = "POST", path, fields, don
 }
 
 const lifetimeText = ttl => ttl ? `It ends by itself after ${lengthOf(ttl)}.` : "It lasts until someone removes it.";
-const prefixEffect = prefix => [h("span.address", prefix), `: ${addressesIn(prefix)}`];
+const prefixEffect = prefix => [address("span", prefix), `: ${addressesIn(prefix)}`];
 
 // `list` is "block" or "allow".
 async function addToList(list, ips, service, ttl, source) {
@@ -54,7 +54,7 @@ async function addToList(list, ips, service, ttl, source) {
       ...ips.slice(0, 10).map(prefixEffect), ips.length > 10 && `and ${ips.length - 10} more`,
       blocks ? "All their packets are dropped, also those of open connections."
              : "They pass every limit, filter, ban and challenge.",
-      now && [h("span.address", now.ip), `${now.network ? ` (${networkOf(now)})` : ""} is now ${now.rung}: ${now.summary}`],
+      now && [address("span", now.ip), `${now.network ? ` (${networkOf(now)})` : ""} is now ${now.rung}: ${now.summary}`],
       lifetimeText(ttl)],
     path: list + "list", fields: {ips, service, ttl: +ttl || undefined},
     done: reply => `${blocks ? "Blocked" : "Allowed"} ${counted(reply.added, "prefix", "prefixes")}.`,

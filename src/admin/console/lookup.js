@@ -7,7 +7,7 @@ function verdictCard(reply, service, status) {
   // A client is all of its /64.
   const client = reply.ip.includes(":") && reply.ip.endsWith("::") ? reply.ip + "/64" : reply.ip;
   return h("section.card", {"data-key": "verdict"},
-    h("div.row", h("h2.address", reply.ip), badge(reply.rung, isRefused ? "bad" : "good"),
+    h("div.row", address("h2", reply.ip), badge(reply.rung, isRefused ? "bad" : "good"),
       reply.network && h("span.faint", networkOf(reply))),
     [reply.summary, ...reply.challenge].map(text => h("p", text)),
     !reply.enforce && h("p.faint", "Seawall only observes here, so nothing is really refused."),

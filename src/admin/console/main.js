@@ -36,7 +36,9 @@ async function refresh() {
   const [title, render] = PAGES.get(name);
   const began = Date.now();
   try {
-    session.access ??= await get("access");
+    const access = session.access ?? await get("access");
+    if (round !== shown.round) return;
+    session.access = access;
     const content = await render(parameters);
     if (round !== shown.round) return;
     const view = byId("view");

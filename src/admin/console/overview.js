@@ -45,8 +45,8 @@ function serviceCard({traffic, service, minute, points}, parameters) {
     h("div.row", h("h2", h("a", {href: linkTo("overview", {...parameters, service: traffic.name})}, traffic.name)),
       stateBadges(traffic), service && originBadge(service)),
     figures(["Passed now", scaled(traffic.pass_rate), "packets/s"], ["Stopped now", scaled(traffic.block_rate), "packets/s"],
-      ["Passed this minute", scaled(Math.max(0, (minute?.requests ?? 0) - stopped)), "requests/s"],
-      ["Stopped this minute", scaled(stopped), "requests/s"]),
+      ["Passed, 1 min", scaled(Math.max(0, (minute?.requests ?? 0) - stopped)), "requests/s"],
+      ["Stopped, 1 min", scaled(stopped), "requests/s"]),
     chart(points, parameters.unit === "requests" && parameters.range !== "5m" ? "requests" : "packets"),
     service?.budgets.filter(budget => budget.defending).map(budget =>
       h("p.faint", `${scaled(budget.rate)} ${DEFENCES[budget.flood]} a second: ${budget.cause}.`)));

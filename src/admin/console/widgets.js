@@ -8,7 +8,9 @@ function linkTo(page, parameters = {}) {
 const badge = (text, tone) => h(tone ? `span.badge.${tone}` : "span.badge", text);
 const card = (title, ...children) => h("section.card", {"data-key": title}, h("h2", title), children);
 const timeOf = time => time && h("time", {datetime: time, title: time}, clockOf(time));
-const addressLink = prefix => h("a.address", {href: linkTo("lookup", {ip: prefix})}, prefix);
+// It is never broken over lines, so on a phone a long one is made smaller.
+const address = (tag, text, attributes = {}) => h(`${tag}.address${text.length > 28 ? ".long" : ""}`, attributes, text);
+const addressLink = prefix => address("a", prefix, {href: linkTo("lookup", {ip: prefix})});
 
 // Nothing for a token that cannot make changes.
 function action(label, onclick, about) {
