@@ -84,7 +84,7 @@ std::string over_limit_page(const RequestHead& request, std::string_view wait, c
           "footer{{margin-top:2.5rem;padding-top:1rem;border-top:1px solid #8886;font-size:.9rem}}"
           "code{{white-space:nowrap}}</style><h1>Too many requests</h1>"
           "<p><b>{}</b> cannot take more requests from you just now.<p>Try again in {}."
-          "<footer>Stuck here? Contact {} and quote the reference <code>{}</code>.</footer>\n"),
+          "<footer>Stuck here? Contact {} and quote the reference <code>{}</code>.</footer></html>\n"),
       challenge::shown_host(request.host()), wait, challenge::contact_html(help.contact),
       help.reference.to_string());
 }

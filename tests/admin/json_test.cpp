@@ -53,9 +53,12 @@ TEST(Json, TheShortcutReadsAsTheConverterDoes) {
   const std::array values{R"("a")", R"("")", R"("7")", "0",    "10", "18446744073709551615",
                           "-1",     "1.5",   "true",   "null", "[]", "{}"};
   const auto read = [](const std::string& text, auto request) {
-    const std::string refusal = refusal_of(text, std::move(request));
-    return refusal.empty() ? request.ShortDebugString()
-                           : refusal;  // NOLINT(bugprone-use-after-move): only cast.
+    try {
+      read_json(text, request);
+      return request.ShortDebugString();
+    } catch (const RequestError& refusal) {
+      return std::string{refusal.what()};
+    }
   };
   std::minstd_rand random{1};
   for (int round = 0; round < 1000; ++round) {

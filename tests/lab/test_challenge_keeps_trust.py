@@ -151,6 +151,8 @@ def test_a_frame_without_cookies_offers_a_tab_that_stays_cross_site(browser, vis
     show(browser, f'<iframe src="{url}" width=600 height=600></iframe>')
     browser.switch_to.frame(0)
     wait_for(browser, "document.body.innerText.includes('in a new tab')")
+    browser.switch_to.frame(0)
+    wait_for(browser, "document.querySelector('a')")
     browser.find_element("css selector", "a[target=_blank]").click()
     assert "S" not in visit.arrival()["cookies"]
     browser.switch_to.window(next(handle for handle in browser.window_handles if handle != opener))

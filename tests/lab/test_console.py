@@ -169,7 +169,7 @@ class TestUnderAttack:
         assert is_dropped(client) and last_event(daemon, "block")["comment"] == MARKUP
 
         console.press(client.address + "/32")
-        console.wait_for("blocked", "is on the blocklist of www", selector="[data-key=verdict]")
+        console.wait_for("blocked", "on the blocklist of www", selector="[data-key=verdict]")
         console.press(f"Unblock {client.address}/32")
         console.confirm(client.address, "at www", result="Removed 1 entry")
         assert listed(daemon, "block") == {}
@@ -305,7 +305,8 @@ class TestAfterwards:
             page.read_bytes(), pcap.read_bytes()]
 
         packets = daemon.host.run("tcpdump", "-nr", pcap).stdout
-        assert f"{reflector.address}.123 > {ORIGIN_V4}.40000" in packets and b"search" not in pcap.read_bytes()
+        assert f"{reflector.address}.123 > {ORIGIN_V4}.40000" in packets
+        assert b"search" not in pcap.read_bytes()
         assert len(packets.splitlines()) == attack["sampled_packets"] <= 1000
         console.browser.get(page.as_uri())
         console.wait_for(attack["summary"], reflector.address, "AS64500")

@@ -59,8 +59,9 @@ def test_lists_match_and_explain_says_why(daemon, clients):
 def test_a_network_is_listed_with_exactly_its_prefixes(daemon, clients):
     wanted = [ipaddress.ip_network(prefix) for prefix, asn in random_networks().items() if asn == 64500]
     wanted.append(ipaddress.ip_network(clients["by_asn"].address))
-    joined = {str(network) for version in (4, 6)
-              for network in ipaddress.collapse_addresses(one for one in wanted if one.version == version)}
+    v4 = ipaddress.collapse_addresses(one for one in wanted if isinstance(one, ipaddress.IPv4Network))
+    v6 = ipaddress.collapse_addresses(one for one in wanted if isinstance(one, ipaddress.IPv6Network))
+    joined = set(map(str, [*v4, *v6]))
     assert {prefix for prefix, entry in listed(daemon, "block").items() if "asn" in entry["source"]} == joined
 
 

@@ -92,7 +92,7 @@ std::vector<v1::Signature> AttackRecorder::signatures_in_force() {
 }
 
 v1::Attack AttackRecorder::update(ServiceId service, OpenAttack& attack,
-                                  std::span<const v1::Signature> signatures, Instant now) {
+                                  std::span<const v1::Signature> signatures, Instant now) const {
   const std::shared_ptr<const state::State> state = node_.store.state();
   const bool is_defending =
       state->snapshot.services->with_id(service) != nullptr &&

@@ -33,7 +33,7 @@ class AttackRecorder {
   void take_samples_and_events(Instant now);
   std::vector<v1::Signature> signatures_in_force();
   v1::Attack update(ServiceId service, OpenAttack& attack, std::span<const v1::Signature> signatures,
-                    Instant now);
+                    Instant now) const;
   void notify(const v1::Attack& record, Watched& watched, Instant now);
 
   Node& node_;

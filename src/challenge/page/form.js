@@ -13,9 +13,6 @@ function onStuck(message) {
   stop(message + " Then go back and send the form again.");
 }
 
-// A form cannot be taken along, so the link opens the site's first page.
-var onNewTab = null;
-
 // Over plain http browsers send no Sec-Fetch-Site. An Origin that is absent or "null" shows nothing.
 function isSameOrigin() {
   var site = box.dataset.site, origin = box.dataset.origin;

@@ -72,7 +72,7 @@ function reopenByHistory(api) {
 
 // An opaque origin is cross-site to every site. The sandboxed frame first puts a page of its own on top,
 // because WebKit picks the cookies by the page that is being left.
-function reopenFromOpaqueOrigin(parent) {
+function reopenFromOpaqueOrigin() {
   var frame = document.createElement("iframe");
   var page = pageThatRuns("location.replace(" + literal(location.href) + ")");
   setReferrerPolicy("no-referrer");
@@ -80,16 +80,7 @@ function reopenFromOpaqueOrigin(parent) {
   frame.sandbox = "allow-scripts allow-top-navigation";
   frame.srcdoc = pageThatRuns(
     "top.location.replace(URL.createObjectURL(new Blob([" + literal(page) + "], {type: 'text/html'})))");
-  (parent || box).appendChild(frame);
-}
-
-// The link itself would make the framing site's choice of URL a same-origin request.
-function onNewTab(click) {
-  var tab = open("");
-  if (!tab) return;
-  click.preventDefault();
-  tab.opener = null;
-  reopenFromOpaqueOrigin(tab.document.body);
+  box.appendChild(frame);
 }
 
 function pageThatRuns(code) { return "<!DOCTYPE html><p>The check is done.<script>" + code + "</" + "script>"; }

@@ -1,5 +1,5 @@
 // Solves the challenge and sends the answer. It runs in one function with link.js or form.js, which define
-// onSolved(), onStuck(message) and onNewTab(click).
+// onSolved() and onStuck(message).
 
 var box = document.getElementById("seawall");
 var status = box.querySelector("p"), bar = box.querySelector("progress"), button = box.querySelector("button");
@@ -113,15 +113,23 @@ function isFramedByAnother() {
   try { return top.location.origin !== location.origin; } catch (refused) { return true; }
 }
 
-// Many browsers give such a frame no cookies at all.
-if (top !== self && isFramedByAnother()) {
-  var link = box.appendChild(document.createElement("p")).appendChild(document.createElement("a"));
-  link.textContent = "Open " + location.host + " in a new tab";
-  link.href = location.origin + "/";
+// The link is in a sandbox. From this page it would make the framing site's choice of URL a same-origin request.
+function offerTab() {
+  var frame = document.createElement("iframe"), link = document.createElement("a");
+  link.textContent = "Open " + location.host;
+  link.href = location.href;
   link.target = "_blank";
   link.rel = "noreferrer";
-  link.onclick = onNewTab;
+  frame.title = "Open in a new tab";
+  frame.sandbox = "allow-popups allow-popups-to-escape-sandbox";
+  frame.style.cssText = "border: 0; width: 100%; height: 3.5em";
+  frame.srcdoc = '<meta name=color-scheme content="light dark"><body style="margin: 3px; font: 1.05rem system-ui">' + link.outerHTML;
+  box.appendChild(document.createElement("p")).textContent = "If this does not work here, open it in a new tab:";
+  box.appendChild(frame);
 }
+
+// Many browsers give such a frame no cookies at all.
+if (top !== self && isFramedByAnother()) offerTab();
 // A frame in another site's page can keep no other kind of cookie.
 if (top !== self && !keepsCookies()) sameSite = "None; Secure; Partitioned";
 if (!keepsCookies()) return onStuck("This check needs cookies. Allow them for this site.");
