@@ -85,11 +85,15 @@ Place place_of(std::size_t field, PacketKind packet) {
   return field == first_byte ? Place{payload, 1} : Place{payload + 4 * (field - first_word), 4};
 }
 
-std::string kind_text(PacketKind packet) {
-  const char* family = packet.is_v4 ? "ip" : "ip6";
-  const std::string protocol = *packet.name() != 0 ? fmt::format("{} and {}", family, packet.name())
-                                                   : fmt::format("{} proto {}", family, packet.protocol);
-  return packet.is_later_fragment ? protocol + " and ip[6:2] & 0x1fff != 0" : protocol;
+// To libpcap "udp" also means UDP's later fragments, unless a port or, in IPv4, any of its bytes is tested.
+std::string kind_text(PacketKind packet, const Conjunction& terms) {
+  const bool excludes_fragments = std::ranges::any_of(terms, [&](const Term& term) {
+    return place_of(term.field, packet).size > 0 && (packet.is_v4 || term.field <= destination_port);
+  });
+  if (excludes_fragments) return fmt::format("{} and {}", packet.is_v4 ? "ip" : "ip6", packet.name());
+  if (!packet.is_v4) return fmt::format("ip6[6] == {}", packet.protocol);
+  return fmt::format("ip proto {} and ip[6:2] & 0x1fff {} 0", packet.protocol,
+                     packet.is_later_fragment ? "!=" : "==");
 }
 
 // libpcap cannot index a transport header behind IPv6's.
@@ -103,7 +107,6 @@ std::string load_text(std::size_t field, PacketKind packet) {
 }
 
 std::string term_text(const Term& term, PacketKind packet) {
-  if (term.field == kind) return kind_text(packet);
   if (term.field == source_port || term.field == destination_port) {
     const char* end = term.field == source_port ? "src" : "dst";
     return term.low == term.high ? fmt::format("{} port {}", end, term.low)
@@ -148,8 +151,8 @@ std::span<const FieldInfo> packet_fields() {
 
 std::string expression_of(const Conjunction& terms) {
   const PacketKind packet = PacketKind::from(terms.front().low);
-  std::string text;
-  for (const Term& term : terms) text += (text.empty() ? "" : " and ") + term_text(term, packet);
+  std::string text = kind_text(packet, terms);
+  for (const Term& term : std::span{terms}.subspan(1)) text += " and " + term_text(term, packet);
   return text;
 }
 

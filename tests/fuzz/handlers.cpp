@@ -55,7 +55,9 @@ struct FuzzedNode {
   admin::Monitor monitor{plane, Clock::now()};
   admin::NodeQuotas quotas{store, plane};
   bgp::NullRoutes null_routes{store};
-  admin::Node node{reloader, plane, store, events, monitor, bypass, inspector, quotas};
+  admin::RequestRanking ranking;
+  admin::NodeLearning learning{plane, ranking, store.state()->config->state_dir / "learning", Clock::now()};
+  admin::Node node{reloader, plane, store, events, monitor, bypass, inspector, quotas, ranking, learning};
 };
 
 bool show(const google::protobuf::Message& reply) {

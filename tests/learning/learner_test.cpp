@@ -167,7 +167,7 @@ TEST_F(AfterCalmTime, ADefenceThatOnlyAnEarlierAttackBeganDoesNotComeBack) {
   };
   visit(2s);
   EXPECT_TRUE(is_defending(Flood::syns));
-  visit(15s);
+  visit(25s);
   EXPECT_FALSE(is_defending(Flood::syns));
 }
 

@@ -1,5 +1,7 @@
 #include "engine/sampling/traffic_sampler.hpp"
 
+#include <utility>
+
 namespace seawall::engine {
 namespace {
 
@@ -32,15 +34,9 @@ void TrafficSampler::probe_request(const PacketContext& context, const Connectio
   if (connection.state != Connection::State::open || connection.outbound || connection.held ||
       connection.binding == Connection::Binding::discarding || !ends_request(context, connection))
     return;
-  // A record may be no request, so its wait means something only beside those of calm time.
-  if (context.role == config::PortRole::tls) {
-    constexpr std::uint8_t enough = 100;
-    std::uint8_t& calm = calm_tls_probes_[context.service->id];
-    if (calm < enough && context.budget_counters->is_disturbed(Flood::requests)) return;
-    calm = std::min<std::uint8_t>(calm + 1, enough);
-  }
   const net::Seq seen = state_.connections.detail_of(connection).origin_next;
   add(requests_, {.flow = connection.flow,
+                  .is_record = context.role == config::PortRole::tls,
                   .service = context.service->id,
                   .origin_next = seen.after(connection.acked) ? seen : connection.acked,
                   .key = context.flow_key});
@@ -77,9 +73,19 @@ void TrafficSampler::conclude(const Probe& probe) {
     return;
   }
   if (connection == nullptr || connection->state != Connection::State::open) return;
+  if (probe.is_record && !can_judge_records(probe.service)) return;
   count(Symptom::slow_answers,
         connection->acked.after(probe.origin_next) ||
             state_.connections.detail_of(*connection).origin_next.after(probe.origin_next));
+}
+
+// A record may be no request, so its wait means something only beside those of some calm seconds.
+bool TrafficSampler::can_judge_records(ServiceId service) {
+  constexpr std::uint32_t enough = 30;
+  auto& [seconds, latest] = calm_records_[service];
+  if (seconds < enough && state_.budget_counters[service].is_disturbed(Flood::requests)) return false;
+  if (std::exchange(latest, state_.poll.second) != state_.poll.second) ++seconds;
+  return true;
 }
 
 void TrafficSampler::maintain() {

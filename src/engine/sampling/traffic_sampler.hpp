@@ -28,6 +28,7 @@ class TrafficSampler {
     [[no_unique_address]] net::Flow flow;
     bool is_stray = false;        // Otherwise it ends a request.
     bool may_be_one_way = false;  // To a UDP port of the service that is not QUIC's.
+    bool is_record = false;       // In TLS that is not inspected.
     ServiceId service = kNoService;
     net::Seq origin_next;  // Of a request: where the answer will begin.
     tables::Key key;
@@ -48,13 +49,15 @@ class TrafficSampler {
   void probe_stray(const PacketContext& context);
   void add(ProbeQueue& queue, Probe probe) const;
   void conclude(const Probe& probe);
+  bool can_judge_records(ServiceId service);
   void begin_period();
 
   WorkerState& state_;
   ProbeQueue requests_{OriginHealth::kSlowAfter};
   ProbeQueue strays_{OriginHealth::kUnansweredAfter};
   std::bitset<1 << 18> answering_ports_;  // By the hash of a service and one of its UDP ports.
-  std::array<std::uint8_t, kMaxServices> calm_tls_probes_{};
+  // By service: in how many seconds records were timed, and the latest of them.
+  std::array<std::pair<std::uint32_t, std::uint32_t>, kMaxServices> calm_records_{};
   Instant next_period_;
 };
 
