@@ -145,7 +145,7 @@ class Translator {
         return true;
       case BPF_LEN:
         emit(BPF_LDX | BPF_MEM | BPF_W, to, kMbuf, 0, offsetof(rte_mbuf, pkt_len));
-        emit(BPF_ALU | BPF_ADD | BPF_K, to, 0, net::kEthernetSize);
+        emit(BPF_ALU | BPF_ADD, to, 0, net::kEthernetSize);
         return true;
       case BPF_ABS:
         emit(in.code, 0, 0, in.k);
@@ -197,7 +197,7 @@ class Translator {
 bool may_have_wrapped_jump(const rte_bpf_jit& jit) {
   const Bytes code{reinterpret_cast<const std::uint8_t*>(jit.func), jit.sz};
   // The one address in the code. It looks like that in one process of 16, and would spoil every attempt.
-  const auto called = &__rte_pktmbuf_read;
+  const auto called = reinterpret_cast<std::uintptr_t>(&__rte_pktmbuf_read);
   for (std::size_t at = 0; at + 1 < code.size(); ++at) {
     if (code.size() - at >= sizeof called && std::memcmp(&code[at], &called, sizeof called) == 0) {
       at += sizeof called - 1;

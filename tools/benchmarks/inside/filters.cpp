@@ -58,6 +58,7 @@ Figures filtered(Options options) {
   const config::Config config = standard_config(options);
   Rig rig{config};
   std::vector<config::Filter> all;
+  all.reserve(kExpressions.size() + 1);
   for (const char* expression : kExpressions) all.push_back({fmt::format("f{}", all.size()), expression});
   const rules::Snapshot snapshot = rules::make_snapshot(config);
   const auto without = with_filters(snapshot, {});
