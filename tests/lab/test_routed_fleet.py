@@ -31,7 +31,7 @@ def nodes(lab, router, nginx):
     second.ip(f"route add {ETCD} via 198.18.241.1")
     etcd = Etcd(router.host, lab.new_directory("etcd"), ETCD, members=1)
     with contextlib.ExitStack() as stack:
-        daemons = []
+        daemons: list[Daemon] = []
         for host, address, gateway in zip((lab.appliance, second), NODES, GATEWAYS):
             daemon = stack.enter_context(Daemon(host, lab.new_directory("daemon"), f"""{SMALL_TABLES}
                 challenge.difficulty = 4

@@ -80,7 +80,7 @@ def main() -> int:
         log(f"tools/lab-vm: skipped: {reason}")
         return EXIT_UNAVAILABLE
 
-    checks: Sequence[Callable[[Any], None]] = far_end.CHECKS if arguments.far_end else CHECKS
+    checks: Sequence[Any] = far_end.CHECKS if arguments.far_end else CHECKS
     # Linux bonds only cards that state their speed, which virtio does not.
     setting = far_end_on("e1000e") if arguments.far_end else deployment_on(arguments.nic)
     results = {check.__name__: False for check in checks}
