@@ -11,15 +11,18 @@ ByteKey port_byte(bool is_v4, std::uint32_t index) {
 }
 
 // A guess at the share of packets that the pattern's test of a byte lets through. Traffic is far from
-// uniform: zeros are common, and the IP header's first bytes have few values.
-double share_passing(const BytePattern& pattern, const ByteKey& byte) {
+// uniform.
+double share_passing(const BytePattern& pattern, const ByteKey& byte, bool is_v4) {
   const auto test = pattern.find(byte);
   if (test == pattern.end()) return 1;
-  const bool is_early = byte.base == network && byte.offset < 10;
-  const bool allows_usual =
-      is_early && byte.offset == 0 ? test->second[0x45] || test->second[0x60] : test->second[0];
-  const double least = allows_usual ? (is_early ? 0.99 : 0.5) : is_early && byte.offset > 5 ? 0.3 : 0.02;
-  return std::max(least, static_cast<double>(test->second.count()) / 256);
+  const ByteSet& values = test->second;
+  const auto is_at = [&](std::uint32_t offset) { return byte == ByteKey{network, offset}; };
+  if (is_at(0)) return values[is_v4 ? 0x45 : 0x60] ? 0.99 : 0.01;
+  if (is_v4 && (is_at(6) || is_at(7)))
+    return values[0] || values[is_at(6) ? 0x40 : 0] ? 0.99 : 0.01;  // Fragments.
+  if (is_at(is_v4 ? 9 : 6))
+    return 0.01 + (values[net::kProtocolTcp] ? 0.49 : 0) + (values[net::kProtocolUdp] ? 0.49 : 0);
+  return std::max(values[0] ? 0.2 : 0.02, static_cast<double>(values.count()) / 256);
 }
 
 // The bytes that the patterns test beside the length and the ports. Those that should rule out the most are
@@ -28,7 +31,7 @@ std::vector<ByteKey> best_bytes(Preselector::Patterns patterns, bool is_v4, std:
   std::vector<double> passing(patterns.size(), 1);
   const auto apply = [&](const ByteKey& byte) {
     for (std::size_t index = 0; index < patterns.size(); ++index)
-      passing[index] *= share_passing(*patterns[index], byte);
+      passing[index] *= share_passing(*patterns[index], byte, is_v4);
   };
   // Not the destination port, which is often the one that the traffic goes to.
   for (const ByteKey& byte : {ByteKey{length, 2}, port_byte(is_v4, 0), port_byte(is_v4, 1)}) apply(byte);
@@ -42,7 +45,7 @@ std::vector<ByteKey> best_bytes(Preselector::Patterns patterns, bool is_v4, std:
     std::map<ByteKey, double> gains;
     for (std::size_t index = 0; index < patterns.size(); ++index) {
       for (const auto& [byte, values] : *patterns[index]) {
-        if (is_open(byte)) gains[byte] += passing[index] * (1 - share_passing(*patterns[index], byte));
+        if (is_open(byte)) gains[byte] += passing[index] * (1 - share_passing(*patterns[index], byte, is_v4));
       }
     }
     if (gains.empty()) break;
@@ -53,7 +56,44 @@ std::vector<ByteKey> best_bytes(Preselector::Patterns patterns, bool is_v4, std:
   return chosen;
 }
 
+// A pattern that tests a byte past the end cannot match, so any other byte will do in its place.
+std::uint8_t byte_at(IpPacket packet, std::uint32_t offset) {
+  return packet.data[std::min(offset, packet.size - 1)];
+}
+
+// Which packets keep a candidate is hard to predict, so it does not branch on that.
+[[gnu::always_inline]] inline std::uint64_t narrow_each(std::span<Preselector::Item> items,
+                                                        std::uint64_t chosen, auto allowed) {
+  std::uint64_t kept = 0;
+  for (; chosen != 0; chosen &= chosen - 1) {
+    const auto index = static_cast<unsigned>(__builtin_ctzll(chosen));
+    Preselector::Item& item = items[index];
+    item.candidates &= allowed(item.packet, (item.packet.data[0] & 0xfU) * 4);
+    kept |= std::uint64_t{item.candidates != 0} << index;
+  }
+  return kept;
+}
+
 }  // namespace
+
+std::uint64_t Preselector::narrow(std::span<Item> items, std::uint64_t chosen) const {
+  chosen = narrow_each(items, chosen, [&](IpPacket packet, std::uint32_t header_size) {
+    const std::uint32_t ports = ports_.offset_in(header_size);
+    return by_length_.at(packet.length() >> 8, packet.length() & 0xff) &
+           by_source_port_.at(byte_at(packet, ports), byte_at(packet, ports + 1)) &
+           by_destination_port_.at(byte_at(packet, ports + 2), byte_at(packet, ports + 3));
+  });
+  for (auto round = rounds_.begin(); round != rounds_.end() && chosen != 0; ++round) {
+    chosen = narrow_each(items, chosen, [&](IpPacket packet, std::uint32_t header_size) {
+      std::uint64_t allowed = ~0ULL;
+#pragma GCC unroll 4
+      for (std::size_t index = 0; index < kBytesInRound; ++index)
+        allowed &= round->tables[index][byte_at(packet, round->places[index].offset_in(header_size))];
+      return allowed;
+    });
+  }
+  return chosen;
+}
 
 Preselector::Table Preselector::table_of(Patterns patterns, const ByteKey& byte) {
   Table table;

@@ -6,8 +6,10 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <thread>
+#include <vector>
 
 #include "seawall/base/error.hpp"
 
@@ -23,6 +25,16 @@ std::pair<Descriptor, Descriptor> make_control_sockets() {
   return {Descriptor{ends[0]}, Descriptor{ends[1]}};
 }
 
+// A handshake allocates hundreds of small blocks, and glibc's cache for a thread keeps only 7 of each size.
+std::vector<char*> inspector_environment() {
+  static std::string tunables = "GLIBC_TUNABLES=glibc.malloc.tcache_count=512";
+  std::vector<char*> variables;
+  for (char** each = environ; *each != nullptr; ++each) variables.push_back(*each);
+  if (std::getenv("GLIBC_TUNABLES") == nullptr) variables.push_back(tunables.data());
+  variables.push_back(nullptr);
+  return variables;
+}
+
 // By exec, so that it has nothing of the data plane's memory. /proc/self/exe is this version of the program,
 // even after an upgrade has replaced the file.
 pid_t spawn_inspector(const Descriptor& control_socket) {
@@ -35,7 +47,8 @@ pid_t spawn_inspector(const Descriptor& control_socket) {
   std::string command = "inspector";
   const std::array<char*, 3> arguments{program.data(), command.data(), nullptr};
   pid_t id = 0;
-  const int failure = posix_spawn(&id, "/proc/self/exe", &actions, nullptr, arguments.data(), environ);
+  const int failure =
+      posix_spawn(&id, "/proc/self/exe", &actions, nullptr, arguments.data(), inspector_environment().data());
   posix_spawn_file_actions_destroy(&actions);
   if (failure != 0) throw Error(fmt::format("cannot start the inspector: {}", std::strerror(failure)));
   return id;
