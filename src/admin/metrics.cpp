@@ -269,17 +269,20 @@ void add_learnt(Scrape& scrape) {
   const auto regulars =
       scrape.family("service_regulars", "Clients that are spared the challenge of a defence.");
   const auto signatures = scrape.family("signatures", "Signatures in force.");
+  const auto add = [&](const Family& family, double value, Labels labels) {
+    if (value != 0 || scrape.state.config->services.size() <= kMostServicesInFull) family.add(value, labels);
+  };
   scrape.node.learning.with([&](learning::Learner& learner) {
     for (const config::Service& service : scrape.state.config->services) {
       const Label name{"service", service.name};
       const learning::BudgetLearner::Budgets& budgets = learner.budgets().of(service.id);
       for (const Flood flood : kFloods)
-        baseline.add(budgets[flood].baseline().peak(), {name, {"flood", name_of(flood)}});
+        add(baseline, budgets[flood].baseline().peak(), {name, {"flood", name_of(flood)}});
       for (const engine::Symptom symptom : engine::kSymptoms) {
         const learning::AutoBudget& budget = budgets[learning::flood_shown_by(symptom)];
-        strained.add(budget.strain().shows(symptom, budget.recent()), {name, {"symptom", name_of(symptom)}});
+        add(strained, budget.strain().shows(symptom, budget.recent()), {name, {"symptom", name_of(symptom)}});
       }
-      regulars.add(learner.clients().regulars_of(service.id), {name});
+      add(regulars, static_cast<double>(learner.clients().regulars_of(service.id)), {name});
     }
     for (const Flood flood : kFloods) {
       signatures.add(std::ranges::count(learner.signatures().all(), flood, &learning::Signature::flood),

@@ -5,7 +5,8 @@ import pytest
 from benchmarks.learning_scenarios import play
 
 
-@pytest.mark.parametrize("attack, seconds", [("udp", 3), ("changing", 16), ("pulses", 20), ("carpet", 3), ("bots", 2)])
+@pytest.mark.parametrize("attack, seconds",
+                         [("udp", 3), ("changing", 16), ("pulses", 20), ("carpet", 3), ("bots", 2)])
 def test_an_attack_is_stopped_with_no_numbers_typed(attack, seconds):
     figures = play(attack, 1, 60, seconds)
     assert figures["defence_after"] < 1

@@ -1,4 +1,4 @@
-"""A minute of calm traffic and then a flood, in one capture. tcpdump reads the signatures as an operator would."""
+"""A minute of calm traffic and then a flood, in one capture. tcpdump reads the signatures."""
 
 import random
 import subprocess
@@ -17,7 +17,8 @@ LINK = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
 def visit(dice, origin):
     """A handshake and a QUIC exchange, with the origin's answers."""
     client, port = f"192.0.2.{dice.randrange(1, 255)}", dice.randrange(1024, 65535)
-    there, back = LINK / IP(src=client, dst=origin, ttl=dice.randrange(40, 120)), LINK / IP(src=origin, dst=client)
+    there = LINK / IP(src=client, dst=origin, ttl=dice.randrange(40, 120))
+    back = LINK / IP(src=origin, dst=client)
     options = [("MSS", 1460), ("SAckOK", b""), ("WScale", 7)]
     return [bytes(frame) for frame in (
         there / TCP(sport=port, seq=port, flags="S", window=dice.choice([64240, 65535]), options=options),

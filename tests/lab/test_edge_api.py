@@ -167,7 +167,8 @@ class TestEdge:
             [body] = schema["examples"]
             validate(body, schema)
         needs_a_signature = path == "signatures" and method != "GET"  # test_learning.py has one.
-        check_against(operation, edge(daemon, method, f"{path}?{query}", body), 400 if needs_a_signature else 200)
+        status = 400 if needs_a_signature else 200
+        check_against(operation, edge(daemon, method, f"{path}?{query}", body), status)
         check_against(operation, edge(daemon, method, f"{path}?unknown=1", body), 400)
         check_against(operation, edge(daemon, method, path, body, bearer="wrong"), 401)
         read_only = edge(daemon, method, f"{path}?{query}", body, bearer=token(daemon, "readonly"))

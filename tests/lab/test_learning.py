@@ -1,6 +1,7 @@
 """One daemon with no budgets typed, which first has the calm time that signatures and regulars need."""
 
 import contextlib
+import json
 import socket
 import threading
 import time
@@ -8,7 +9,7 @@ import time
 import pytest
 
 from lab.addresses import ORIGIN_V4
-from lab.client import tls_context, Connection
+from lab.client import Connection, tls_context
 from lab.system import wait_until
 from test_edge_api import SPEC, check_against, edge
 
@@ -21,8 +22,9 @@ TOOL = {"User-Agent": "flood-tool/9", "Accept": "application/json"}
 @pytest.fixture(scope="module")
 def nginx(lab):
     """It serves 40 searches a second, and answers the rest with 503."""
-    return lab.start_nginx(http="limit_req_zone $server_port zone=all:1m rate=40r/s;",
-                           server="location /search { limit_req zone=all burst=20 nodelay; try_files /index.html =404; }")
+    return lab.start_nginx(
+        http="limit_req_zone $server_port zone=all:1m rate=40r/s;",
+        server="location /search { limit_req zone=all burst=20 nodelay; try_files /index.html =404; }")
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +133,8 @@ def test_a_udp_flood_gets_a_signature_that_can_be_kept_over_a_restart(lab, daemo
         assert signature["match"] in daemon.ctl("signature").stdout
         daemon.ctl("signature", "keep", signature["id"])
         for method, body in (("POST", {"id": signature["id"]}), ("GET", None)):
-            check_against(SPEC["paths"]["/edge/signatures"][method.lower()], edge(daemon, method, "signatures", body), 200)
+            operation = SPEC["paths"]["/edge/signatures"][method.lower()]
+            check_against(operation, edge(daemon, method, "signatures", body), 200)
 
         baseline = budget(daemon, "requests")["baseline"]
         daemon.stop()
@@ -146,5 +149,5 @@ def test_a_udp_flood_gets_a_signature_that_can_be_kept_over_a_restart(lab, daemo
     daemon.ctl("signature", "discard", kept["id"], "--comment", "over")
     assert daemon.ctl("signature").stdout == "no signatures\n"
     assert "there is no signature" in daemon.ctl("signature", "keep", kept["id"], check=False).stderr
-    kinds = [event["kind"] for event in daemon.ctl_json("events")["events"]]
+    kinds = [json.loads(line)["kind"] for line in daemon.ctl("--json", "events").stdout.splitlines()]
     assert {"signature_on", "signature_keep", "signature_discard"} <= set(kinds)

@@ -53,7 +53,7 @@ def ctl_with(daemon, secret, *arguments):
 def messages(lab, tmp_path_factory):
     directory = tmp_path_factory.mktemp("messages")
     lab.appliance.run("protoc", f"--python_out={directory}", f"-I{ROOT}/proto",
-                      *(f"seawall/v1/{name}.proto" for name in ("admin", "fleet", "routes", "quota")))
+                      *(ROOT / "proto/seawall/v1").glob("*.proto"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "path", [str(directory), *sys.path])
         from seawall.v1 import admin_pb2, fleet_pb2, quota_pb2, routes_pb2

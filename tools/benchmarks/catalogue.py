@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from . import (convergence, https, https_flood, https_idle, https_scan, https_transfer, learning_scenarios, proxies, quotas,
-               scaling, shapes, shield, splice, splice_transfer, syn_cookies, tenants, xdp)
+from . import (convergence, https, https_flood, https_idle, https_scan, https_transfer, learning_scenarios,
+               proxies, quotas, scaling, shapes, shield, splice, splice_transfer, syn_cookies, tenants, xdp)
 from .measurement import Contender, Measurement, seawall_bench
 
 

@@ -1,4 +1,4 @@
-"""Attacks and rushes against a config of addresses only, on the engine's own clock, and what learning costs."""
+"""Attacks and rushes against a config of addresses only, on the engine's clock, and what learning costs."""
 
 import json
 import random
@@ -31,7 +31,8 @@ def play(scenario: str, seed: int, calm_seconds: int, seconds: int) -> Measureme
 def _cost_of_learning(benchmark: str, seconds: float) -> float:
     """With and without it, at once on one CPU, so that the machine's noise is the same for both."""
     with ThreadPoolExecutor(2) as pool:
-        learning, idle = pool.map(lambda flags: seawall_bench(benchmark, *flags)(seconds), ([], ["--no-learning"]))
+        learning, idle = pool.map(lambda flags: seawall_bench(benchmark, *flags)(seconds),
+                                  ([], ["--no-learning"]))
     return float(1 - learning["rate"] / idle["rate"])
 
 
@@ -44,26 +45,28 @@ def costs(seconds: float, rounds: int) -> dict[str, float]:
 
 
 def measure(seconds: float, rounds: int) -> Measurement:
-    runs = list(reversed(PEACE.items())) + list(ATTACKS.items()) * rounds
+    names = [*reversed(PEACE), *list(ATTACKS) * rounds]  # The longest first.
+    lengths = ATTACKS | PEACE
     with ThreadPoolExecutor(2) as pool:
-        played = list(pool.map(lambda each: play(each[0], random.getrandbits(32), CALM_SECONDS, each[1]), runs))
-    measured: Measurement = {name: [figures for (scenario, _), figures in zip(runs, played) if scenario == name]
-                             for name in ATTACKS | PEACE}
+        played = pool.map(lambda name: play(name, random.getrandbits(32), CALM_SECONDS, lengths[name]), names)
+        measured: Measurement = {name: [] for name in lengths}
+        for name, figures in zip(names, played):
+            measured[name].append(figures)
     return measured | {"cost": costs(seconds, rounds)}
 
 
 def summary(measured: Measurement) -> str:
     row = "{:<10} {:>14} {:>9} {:>10} {:>11}  {}"
-    lines = [row.format("learning", "defence after", "stopped", "good lost", "signatures", "the worst of seeds")]
+    lines = [row.format("learning", "defence after", "stopped", "good lost", "signatures", "worst of seeds")]
     for name in ATTACKS:
-        runs = measured[name]
-        signatures = sorted(each["signatures"] for each in runs)
-        lines.append(row.format(f" {name}", f"{max(each['defence_after'] for each in runs):.2f} s",
-                                f"{min(each['stopped'] for each in runs):.3%}",
-                                f"{max(each['lost'] for each in runs):.3%}", f"{signatures[0]} to {signatures[-1]}",
-                                " ".join(str(each["seed"]) for each in runs)))
+        column = {key: [each[key] for each in measured[name]] for key in measured[name][0]}
+        lines.append(row.format(f" {name}", f"{max(column['defence_after']):.2f} s",
+                                f"{min(column['stopped']):.3%}", f"{max(column['lost']):.3%}",
+                                f"{min(column['signatures'])} to {max(column['signatures'])}",
+                                " ".join(map(str, column["seed"]))))
     for name in PEACE:
-        lines.append(" {name:<9} {defences} defences, {challenges} challenges, {requests_lost} of {requests:,} "
-                     "requests and {datagrams_lost} of {datagrams:,} datagrams lost; seed {seed}"
+        lines.append(" {name:<9} {defences} defences, {challenges} challenges; {requests_lost} of "
+                     "{requests:,} requests and {datagrams_lost} of {datagrams:,} datagrams lost; seed {seed}"
                      .format(name=name, **measured[name][0]))
-    return "\n".join(lines + [f" cost of {name}: {cost:.1%} of the rate" for name, cost in measured["cost"].items()])
+    lines += [f" cost of {name}: {cost:.1%} of the rate" for name, cost in measured["cost"].items()]
+    return "\n".join(lines)
