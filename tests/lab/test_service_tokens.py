@@ -32,12 +32,14 @@ ROWS = re.findall(r"(CALL|STREAM)\((\w+), (\w+), (\w+), \w+, \w+(?:, \"(.*)\")?\
                   (ROOT / "src/admin/calls/table.hpp").read_text())
 READS: dict[str, dict] = {
     "Status": {}, "Stats": {"history": 5}, "Report": {}, "List": {}, "Challenges": {}, "Events": {},
-    "ListEvents": {}, "ListFilters": {}, "Explain": {"ip": "203.0.113.66"}}
+    "ListEvents": {}, "ListFilters": {}, "Explain": {"ip": "203.0.113.66"}, "Timeline": {},
+    "ListAttacks": {}, "ListSignatures": {}}
 CHANGES: dict[str, dict] = {
     "Block": {"ips": ["192.0.2.1"]}, "Unblock": {"ips": ["203.0.113.0/24", "198.19.0.0/16"]},
     "Allow": {"ips": ["192.0.2.1"]}, "Disallow": {"ips": ["192.0.2.0/24"]}, "SetMode": {"mode": "config"},
     "Challenge": {"path_prefix": "/own"}, "Unchallenge": {"path_prefix": "/"}}
 IN_TEST_FILTERS = {"AddFilter", "RemoveFilter"}  # Their requests have no `service`.
+IN_TEST_CONSOLE = {"AttackPage", "AttackPackets", "KeepSignature", "DiscardSignature"}  # They need a flood.
 
 
 def make_token(daemon, name, *options):
@@ -56,8 +58,8 @@ def messages(lab, tmp_path_factory):
                       *(ROOT / "proto/seawall/v1").glob("*.proto"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "path", [str(directory), *sys.path])
-        from seawall.v1 import admin_pb2, fleet_pb2, quota_pb2, routes_pb2
-    return {name: value for module in (admin_pb2, fleet_pb2, quota_pb2, routes_pb2)
+        from seawall.v1 import admin_pb2, fleet_pb2, quota_pb2, routes_pb2, routing_pb2
+    return {name: value for module in (admin_pb2, fleet_pb2, quota_pb2, routes_pb2, routing_pb2)
             for name, value in vars(module).items()}
 
 
@@ -104,7 +106,7 @@ class TestLimits:
         before = others()
         assert len(ROWS) > 30 and READS.keys() | CHANGES.keys() <= {row[1] for row in ROWS}
         with grpc.insecure_channel(daemon.server) as channel:
-            for row in (row for row in ROWS if row[1] not in IN_TEST_FILTERS):
+            for row in (row for row in ROWS if row[1] not in IN_TEST_FILTERS | IN_TEST_CONSOLE):
                 rpc, route = row[1], row[4]
                 fields = (READS | CHANGES).get(rpc)
                 if route:
