@@ -16,27 +16,24 @@ from .proxies import CONNECTIONS, WRK_REPORT
 KEYS = 200_000
 PIPELINE = 64
 
+# wrk.format() for each request would be too slow to keep a core busy. "%04x" is as long as what it becomes.
 WRK_RATE_CHECKS = """
-wrk.method = "POST"
-function check(key)
-  return wrk.format(nil, nil, nil, '{"counter": "http", "entry": "' .. key ..
-                    '", "window": 10, "limit": 1000, "box": "abusers", "ttl": 60}')
+function init()
+  template = wrk.format("POST", nil, nil, '{"counter": "http", "entry": "%04x%04x", "window": 10, ' ..
+                                          '"limit": 1000, "box": "abusers", "ttl": 60}')
 end
 """
-# The requests are made beforehand, or wrk would be too slow to keep a core busy.
-WRK_REQUESTS = """
-local requests, sent = {}, 0
-function init() for key = 1, %d do requests[key] = check(key) end end
-function request()
-  sent = sent + 1
-  return requests[sent * 7919 %% #requests + 1]
-end
-""" % KEYS
 WRK_PROXY_CHECKS = """
-function check(key)
-  wrk.headers["X-Real-IP"] = string.format("2001:db8:%x:%x::1", key % 65536, math.floor(key / 65536))
-  wrk.headers["X-Original-URI"] = "/products/" .. key
-  return wrk.format()
+function init()
+  wrk.headers["X-Real-IP"] = "2001:db8:%x:%x::1"
+  wrk.headers["X-Original-URI"] = "/products/7"
+  template = wrk.format()
+end
+"""
+WRK_REQUESTS = f"""
+function request()
+  local key = math.random({KEYS})
+  return template:format(key % 65536, math.floor(key / 65536))
 end
 """
 
