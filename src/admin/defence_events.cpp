@@ -98,12 +98,14 @@ void Webhook::deliver(Instant now) {
   if (failure) throw Error(fmt::format("an event did not reach admin.webhook: {}", *failure));
 }
 
-void announce_defences(Node& node, Webhook& webhook, Instant now) {
+void announce_defences(Node& node, Webhook& webhook, AttackRecorder& attacks, Instant now) {
   for (const engine::DefenceEvent& defence : node.dataplane.take_defence_events()) {
     const std::shared_ptr<const state::State> state = node.store.state();
     const state::EventRecord entry = to_event(defence, cause_of(defence, *state, node.learning), *state);
+    attacks.add(defence, now);
     node.store.announce(entry, now);
-    webhook.queue(api::to_json(*entry.event));
+    if (state->config->admin.webhook_format == config::WebhookFormat::json)
+      webhook.queue(api::to_json(*entry.event));
   }
   const auto take = [](learning::Learner& learner) { return learner.signatures().take_events(); };
   for (const auto& [signature, is_made] : node.learning.with(take))

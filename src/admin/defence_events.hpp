@@ -4,6 +4,7 @@
 #include <mutex>
 #include <string>
 
+#include "admin/attacks/attack_recorder.hpp"
 #include "admin/node.hpp"
 
 namespace seawall::admin {
@@ -29,6 +30,6 @@ class Webhook {
 };
 
 // Makes an event of each defence that has switched on or off.
-void announce_defences(Node& node, Webhook& webhook, Instant now);
+void announce_defences(Node& node, Webhook& webhook, AttackRecorder& attacks, Instant now);
 
 }  // namespace seawall::admin

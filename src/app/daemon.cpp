@@ -78,6 +78,7 @@ Daemon::Daemon(const fs::path& config_file, config::Config loaded,
   node_.start_warnings = dataplane_.warnings();
   std::ranges::copy(tokens_.warnings(), std::back_inserter(node_.start_warnings));
   if (!learning_.damage().empty()) node_.start_warnings.push_back(learning_.damage());
+  if (!node_.attacks.damage().empty()) node_.start_warnings.push_back(node_.attacks.damage());
   attach_store(*shared_state.retained);
   recover_state(*shared_state.retained);
   dataplane_.restore(store_.bans(Clock::now()));
@@ -121,6 +122,7 @@ Daemon::~Daemon() {
     if (!flush_state(Clock::now())) log_error("changes that could not be stored are lost with this stop");
     if (counts_file_) counts_file_->save(Clock::now());
     learning_.save();
+    attacks_.stop(Clock::now());
   } catch (const std::exception& error) {
     log_error(error.what());
   }
@@ -191,7 +193,8 @@ void Daemon::start_tickers() {
   start("checks", 25ms, [this](Instant) { quotas_.edge.report(); });
   start("ranking", 100ms, [this](Instant now) { quotas_.edge.rank_samples(node_.ranking, now); });
   if (quotas_.fleet) start("redis", 20ms, [this](Instant now) { quotas_.fleet->reconcile(now); });
-  start("defences", 25ms, [this](Instant now) { admin::announce_defences(node_, webhook_, now); });
+  start("defences", 25ms, [this](Instant now) { admin::announce_defences(node_, webhook_, attacks_, now); });
+  start("attacks", admin::AttackRecorder::kPeriod, [this](Instant now) { attacks_.review(now); });
   start("learning", learning::Learner::kPeriod, [this](Instant now) { learning_.review(now); });
   start("baseline", 1s, [this](Instant now) { learning_.save_if_due(now); });
   start("webhook", 100ms, [this](Instant now) { webhook_.deliver(now); });

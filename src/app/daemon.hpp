@@ -59,6 +59,7 @@ class Daemon {
   admin::Node node_{reloader_,          dataplane_, store_,  events_,  monitor_,
                     bypass_controller_, inspector_, quotas_, ranking_, learning_};
   admin::Webhook webhook_{config_->admin.webhook};
+  admin::AttackRecorder attacks_{node_, webhook_};
   std::optional<bgp::NullRoutes> null_routes_;
   std::optional<fleet::Fleet> fleet_;
   std::optional<admin::RoutedNode> routed_;

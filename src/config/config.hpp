@@ -19,6 +19,10 @@
 #include "seawall/base/address.hpp"
 #include "seawall/base/time.hpp"
 
+namespace seawall::lists {
+class GeoIp;
+}
+
 namespace seawall::rules {
 class PatternDatabase;
 }
@@ -86,6 +90,8 @@ struct TableSizes {
   friend bool operator==(const TableSizes&, const TableSizes&) = default;
 };
 
+enum class WebhookFormat : std::uint8_t { json, slack, alertmanager };
+
 struct AdminConfig {
   std::string grpc = "unix:/run/seawall/admin.sock";
   std::string http = "127.0.0.1:9470";
@@ -95,7 +101,8 @@ struct AdminConfig {
   std::filesystem::path grpc_client_ca;
   std::filesystem::path http_certificate;
   std::filesystem::path http_key;
-  std::string webhook;  // A URL that is told when a defence switches on or off.
+  std::string webhook;  // A URL that is told when a defence switches on or off, and of attacks.
+  WebhookFormat webhook_format = WebhookFormat::json;
 
   friend bool operator==(const AdminConfig&, const AdminConfig&) = default;
 };
@@ -150,6 +157,7 @@ struct Config {
   unsigned inspector_threads = 1;  // 1 to 32.
   AdminConfig admin;
   FailureConfig failure;
+  std::shared_ptr<const lists::GeoIp> geoip;  // Null without a database.
   ListsConfig lists;
   Escalation escalation;
   Rate unproven_replies{5'000'000, 1};  // Each worker's budget for replies to sources that may be forged.

@@ -27,6 +27,11 @@ WorkerState::WorkerState(const config::TableSizes& sizes, rules::RuleLimiter& li
       pending_splices(sizes.pending_splices, connections, stats.tables[TableId::pending_splices]),
       translation_keeper(translations, reply_writer, stats.tables[TableId::splices], poll) {}
 
+[[gnu::noinline]] void WorkerState::sample_stopped(PacketSample& sample, const net::Packet& packet,
+                                                   Reason reason) {
+  sample.assign({packet.frame + packet.link_size, packet.frame_size - packet.link_size}, reason);
+}
+
 std::optional<LimitExcess> WorkerState::charge_shared(const PacketContext& context, Unit unit,
                                                       std::uint32_t count) const {
   const auto spent = request_policy(context).charge_shared(context.who.client, unit, count);

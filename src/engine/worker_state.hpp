@@ -50,10 +50,14 @@ struct WorkerState {
   [[gnu::always_inline]] void conclude(const PacketContext& context, Reason reason) {
     set_verdict(context.index, *context.stats, reason, context.packet,
                 context.forwards(reason) && !context.consumed);
-    if (passes(reason) || reason == Reason::delayed_binding) return;
+    if (reason < Reason::inspected || reason == Reason::delayed_binding) return;
+    if (PacketSample* sample = observations.stopped.offer(context.service->id)) [[unlikely]]
+      sample_stopped(*sample, context.packet, reason);
+    if (passes(reason)) return;
     offenders.add(context.who, context.service->id, reason, poll.second);
     if (context.to_slow_path) poll.out->verdicts[context.index].action = Action::to_slow_path;
   }
+  static void sample_stopped(PacketSample& sample, const net::Packet& packet, Reason reason);
   // Passes the packet to the worker `owner`. False if that is this one.
   bool hand_over(const PacketContext& context, std::uint8_t owner) const {
     if (owner != worker) poll.out->verdicts[context.index] = {.action = Action::hand_over, .owner = owner};

@@ -158,7 +158,8 @@ class TestEdge:
 
     @staticmethod
     def check_operation(daemon, method, path, operation):
-        examples = {item["name"]: item["example"] for item in map(resolved, operation.get("parameters", []))}
+        examples = {item["name"]: item["example"] for item in map(resolved, operation.get("parameters", []))
+                    if "example" in item}
         query = "&".join(f"{name}={','.join(value) if isinstance(value, list) else value}"
                          for name, value in examples.items())
         body = None
@@ -167,12 +168,12 @@ class TestEdge:
             [body] = schema["examples"]
             validate(body, schema)
         needs_a_signature = path == "signatures" and method != "GET"  # test_learning.py has one.
-        status = 400 if needs_a_signature else 200
+        status = 400 if needs_a_signature or path.startswith("attacks/") else 200  # See test_console.py.
         check_against(operation, edge(daemon, method, f"{path}?{query}", body), status)
         check_against(operation, edge(daemon, method, f"{path}?unknown=1", body), 400)
         check_against(operation, edge(daemon, method, path, body, bearer="wrong"), 401)
         read_only = edge(daemon, method, f"{path}?{query}", body, bearer=token(daemon, "readonly"))
-        check_against(operation, read_only, 200 if method == "GET" else 403)
+        check_against(operation, read_only, status if method == "GET" and path != "attacks/pcap" else 403)
 
 
 def test_off_loopback_the_api_needs_tls(start_daemon, lab, tmp_path):

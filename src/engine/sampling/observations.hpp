@@ -10,6 +10,7 @@ namespace seawall::engine {
 struct Observations {
   PerPacketClass<Sampler<PacketSample>> packets;
   Sampler<RequestSample> requests;
+  Sampler<PacketSample> stopped;  // For the records of attacks: what is refused, or goes to the inspector.
   std::array<OriginHealth, kMaxServices> origins;
 };
 

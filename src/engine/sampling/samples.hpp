@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <span>
 #include <string_view>
 
 #include "base/client.hpp"
@@ -43,6 +44,7 @@ struct RequestSample {
   std::uint32_t weight = 0;  // How many it stands for.
   ClientId client;           // Whom a trusted proxy names, or else the peer.
   Reason reason = Reason::within_limits;
+  bool is_http2 = false;
   SampledText<36> ja4;
   SampledText<16> method;
   SampledText<128> path;  // As the rules see it, without the query.
@@ -58,11 +60,21 @@ using PerPacketClass = EnumArray<PacketClass, T, 3>;
 
 // The start of a packet to a service.
 struct PacketSample {
+  static constexpr std::size_t kEthernetSize = 14;
+
   ServiceId service = kNoService;
   std::uint16_t length = 0;  // Of the frame, without its tags.
   std::uint32_t weight = 0;
   Reason reason = Reason::within_limits;
   std::array<std::uint8_t, 87> ip{};  // From the IP header on. What the frame lacks is zero.
+
+  // `packet` begins with the IP header.
+  void assign(std::span<const std::uint8_t> packet, Reason verdict) {
+    length = static_cast<std::uint16_t>(std::min<std::size_t>(kEthernetSize + packet.size(), 0xffff));
+    reason = verdict;
+    ip = {};
+    std::copy_n(packet.begin(), std::min(packet.size(), ip.size()), ip.begin());
+  }
 };
 
 // Carries one worker's samples of one kind to one reader. A sample that finds the ring full is lost.

@@ -19,11 +19,7 @@ bool ends_request(const PacketContext& context, const Connection& connection) {
 void TrafficSampler::take(PacketSample& sample, PacketClass kind, const PacketContext& context, Reason reason,
                           const Connection* connection) {
   const net::Packet& packet = context.packet;
-  const Bytes ip{packet.frame + packet.link_size, packet.frame_size - packet.link_size};
-  sample.length = static_cast<std::uint16_t>(std::min<std::size_t>(net::kEthernetSize + ip.size(), 0xffff));
-  sample.reason = reason;
-  sample.ip = {};
-  std::copy_n(ip.begin(), std::min(ip.size(), sample.ip.size()), sample.ip.begin());
+  sample.assign({packet.frame + packet.link_size, packet.frame_size - packet.link_size}, reason);
 
   if (!context.forwards(reason) && reason != Reason::delayed_binding) return;
   if (kind == PacketClass::stray) probe_stray(context);
@@ -92,6 +88,7 @@ void TrafficSampler::maintain() {
   Observations& observations = state_.observations;
   for (Sampler<PacketSample>& sampler : observations.packets) sampler.publish();
   observations.requests.publish();
+  observations.stopped.publish();
   for (ProbeQueue* queue : {&requests_, &strays_}) {
     for (std::size_t most = kBurst; most > 0 && queue->concluded != queue->added;
          --most, ++queue->concluded) {
@@ -114,6 +111,7 @@ void TrafficSampler::begin_period() {
   begin(observations.packets[PacketClass::stray], Flood::stray);
   begin(observations.packets[PacketClass::known], Flood::requests);
   begin(observations.requests, Flood::requests);
+  observations.stopped.schedule().begin_period([](ServiceId) { return false; });
 }
 
 }  // namespace seawall::engine
