@@ -8,6 +8,7 @@
 #include "api/request_error.hpp"
 #include "base/prefix_set.hpp"
 #include "base/text.hpp"
+#include "engine/sampling/observations.hpp"
 #include "routing/outcome.hpp"
 #include "routing/shared_state.hpp"
 
@@ -21,6 +22,7 @@ constexpr Duration kHoldDown = 1s;
 // A loop ends with the route, so only a new attempt shows whether the router has been mended.
 constexpr Duration kLoopHoldDown = 1min;
 constexpr std::size_t kMostLoops = 1024;
+constexpr Duration kConnectionsRemembered = 5s;
 // For the routers to follow a withdrawal.
 constexpr Duration kConvergence = 1s;
 
@@ -29,6 +31,23 @@ std::string describe_handback(const routing::Layout& layout) {
   std::string text = layout.config.gre ? fmt::format("by GRE to {} ", layout.config.gre->to_string()) : "";
   if (link.vlan != 0) text += fmt::format("on VLAN {} of ", link.vlan);
   return text + (link.vlan == 0 ? "on " : "") + (link.port == 0 ? "the outside port" : "the inside port");
+}
+
+std::uint64_t clients_connected(dataplane::Dataplane& dataplane) {
+  std::uint64_t sum = 0;
+  for (const engine::WorkerView& worker : dataplane.worker_views()) {
+    for (const engine::OriginHealth& origin : worker.observations->origins)
+      sum += origin.clients_connected.value();
+  }
+  return sum;
+}
+
+// Goes up while the port misses frames. A link that is full loses them in the router's queue instead, so it
+// also goes up for each 25 frames a megabit, which within the gateway's timeout is half the line's rate of
+// large ones.
+std::uint64_t overload_count(const dataplane::PortStatus& port) {
+  constexpr std::uint64_t unknown_speed = 10'000;
+  return port.missed + port.received / (25 * (port.speed_mbps != 0 ? port.speed_mbps : unknown_speed));
 }
 
 }  // namespace
@@ -100,7 +119,7 @@ void RoutedNode::watch_gateways(Findings& findings) {
       routing::GatewayMonitor& monitor = monitors_[side][family];
       const bool was_up = monitor.is_up();
       v1::Gateway& message = findings.gateways.emplace_back();
-      message.set_up(monitor.update(gateway, [&] { return dataplane_.ports()[link.port].missed; }));
+      message.set_up(monitor.update(gateway, [&] { return overload_count(dataplane_.ports()[link.port]); }));
       message.set_side(std::string{routing::kSideNames[side]});
       message.set_address(link.gateway[family]->to_string());
       if (const auto mac = gateway.mac()) message.set_mac(fmt::format("{:02x}", fmt::join(*mac, ":")));
@@ -127,9 +146,13 @@ bgp::Obstacles RoutedNode::find_obstacles(const Findings& findings, Instant now)
   if (std::exchange(heartbeats_, heartbeats) != heartbeats) silence_ = {};
   if (stopped_ || silence_ >= store_.state()->config->failure.hang_after / 2) last_stall_ = now;
 
+  const std::uint64_t connected = clients_connected(dataplane_);
+  if (std::exchange(clients_connected_, connected) != connected) last_connected_ = now;
+
   bgp::Obstacles obstacles{.bypassed = bypass_controller_.is_bypassed(),
                            .stalled = now - last_stall_ < kHoldDown,
-                           .loops = findings.loops};
+                           .loops = findings.loops,
+                           .carries_connections = now - last_connected_ < kConnectionsRemembered};
   for (std::size_t family = 0; family < obstacles.no_gateway.size(); ++family) {
     for (const routing::Side side : routing::kSides) {
       if (!monitors_[side][shared_.layout.gateway_family(side, family)].is_up())

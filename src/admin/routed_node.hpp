@@ -68,6 +68,8 @@ class RoutedNode {
   std::array<config::PerFamily<routing::GatewayMonitor>, 2> monitors_;
   config::PerFamily<Instant> last_without_gateway_{};
   std::map<Address, Instant> loops_;  // With when each was last seen.
+  std::uint64_t clients_connected_ = 0;
+  Instant last_connected_;
   std::uint64_t heartbeats_ = 0;
   Duration silence_{};
   Instant last_update_;

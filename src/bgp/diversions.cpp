@@ -14,6 +14,8 @@ namespace {
 std::string_view obstacle_to(const Prefix& prefix, const Obstacles& obstacles) {
   if (obstacles.stalled) return "stalled";
   if (obstacles.no_gateway[config::family_of(prefix.first())]) return "no-gateway";
+  // An unused address of a prefix loops by the router's default route, while the others are delivered.
+  if (!prefix.is_host() && obstacles.carries_connections) return "";
   const bool loops = std::ranges::any_of(obstacles.loops, [&](Address one) { return prefix.contains(one); });
   return loops ? "loop" : "";
 }

@@ -18,6 +18,7 @@ struct Obstacles {
   bool stalled = false;
   config::PerFamily<bool> no_gateway{};
   std::vector<Address> loops;
+  bool carries_connections = false;  // Clients have just completed handshakes through the node.
 };
 
 // Which services are to be diverted, by the config and by operators. One thread at a time may use it.

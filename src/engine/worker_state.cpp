@@ -29,7 +29,11 @@ WorkerState::WorkerState(const config::TableSizes& sizes, rules::RuleLimiter& li
 
 [[gnu::noinline]] void WorkerState::sample_stopped(PacketSample& sample, const net::Packet& packet,
                                                    Reason reason) {
+  // The sample is stored, and a segment's payload may be a visitor's password.
+  const std::uint32_t end = packet.kind == net::Kind::tcp ? packet.payload_offset : packet.frame_size;
   sample.assign({packet.frame + packet.link_size, packet.frame_size - packet.link_size}, reason);
+  std::ranges::fill(
+      std::span{sample.ip}.subspan(std::min<std::size_t>(end - packet.link_size, sample.ip.size())), 0);
 }
 
 std::optional<LimitExcess> WorkerState::charge_shared(const PacketContext& context, Unit unit,

@@ -50,12 +50,12 @@ class ClientNaming {
 
   // True if the field is to be left out. CGI and its successors take an underscore for a hyphen.
   bool take_field(std::string_view name, std::string_view value, std::string& earlier) const {
-    if (name.size() != kName.size()) return false;
     if (is_trusted_ && equals_lower(name, kName) && !trim(value).empty())
       earlier.append(trim(value)).append(", ");
     std::string as_read = lower_case(name);
     std::ranges::replace(as_read, '_', '-');
-    return as_read == kName;
+    // Some frameworks believe these two before it.
+    return as_read == kName || (!is_trusted_ && (as_read == "forwarded" || as_read == "x-real-ip"));
   }
 
   std::string client_;

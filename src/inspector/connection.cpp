@@ -81,7 +81,9 @@ void Connection::shake_hands() {
     relay_ = std::make_unique<Http1Relay>(owner, offer.slow);
   }
   relay_->count_answers_in(state_.origin_tallies.of(offer.service));
-  if (offer.names_client) relay_->name_client(offer.flow.client, offer.proxied);
+  // Behind a PROXY protocol header it is the client that it names who writes the heads, and not the proxy.
+  if (offer.names_client)
+    relay_->name_client(offered_->peer, offer.proxied && offered_->peer == offer.flow.client);
   phase_ = Phase::relaying;
 }
 

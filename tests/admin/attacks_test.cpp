@@ -143,6 +143,16 @@ TEST(OpenAttack, NamesEachVectorAndItsSources) {
   EXPECT_EQ(record.subnets(0).prefix(), "192.0.2.0/24");
 }
 
+TEST(OpenAttack, EndsThoughTheServiceAlwaysStopsSome) {
+  Traffic traffic;
+  OpenAttack attack{1, "www", traffic, 10, kBegin, 300};
+  for (int second = 1; second < 8; ++second) {
+    traffic.packets[Reason::blocklisted].add(second < 3 ? 2000 : 350);
+    attack.count(traffic, second < 3, true, kBegin + second * 1s);
+  }
+  EXPECT_TRUE(attack.is_over());
+}
+
 TEST(OpenAttack, LastsWhileAFilterStopsTheFloodAndKeepsItsTimelineShort) {
   Traffic traffic;
   traffic.packets[Reason::filtered].add(77);

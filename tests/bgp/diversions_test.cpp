@@ -51,6 +51,8 @@ TEST_F(Diverting, AnObstacleTakesOnlyItsOwnRoutesAndSparesAShutService) {
   add("mail");
   EXPECT_THAT(plan({.no_gateway = {true, false}}).announce, ElementsAre(www_v6_));
   EXPECT_THAT(plan({.loops = {www_v4_.last()}}).announce, ElementsAre(mail_, www_v6_));
+  EXPECT_THAT(plan({.loops = {www_v4_.last()}, .carries_connections = true}).announce,
+              testing::Contains(www_v4_));
   EXPECT_THAT(plan({.stalled = true}).keep, IsEmpty());
   EXPECT_THAT(plan({.stalled = true}, true).announce, IsEmpty());
   EXPECT_EQ(plan({.stalled = true}, true).keep.size(), 3);

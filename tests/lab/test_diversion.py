@@ -64,7 +64,7 @@ def test_a_visitor_is_served_through_diversion_floods_and_a_crash(lab, router, n
         """
     visitor, flooder = lab.new_client(), lab.new_client()
     with (routed_daemon(lab, router, handback, rest=config, bgp=True) as daemon,
-          Load(visitor, 2, 70, timeout=20) as visits):
+          Load(visitor, 1, 140, timeout=20) as visits):
         wait_until(lambda: visits.attempts, "a connection from before the diversion")
         assert frames(daemon, "diverted") == 0
         daemon.ctl("divert", "on", "www")
@@ -76,6 +76,7 @@ def test_a_visitor_is_served_through_diversion_floods_and_a_crash(lab, router, n
             assert lab.new_client().curl("/", "--location").status == 200
         with Load(flooder, 400, 30, connections=4, timeout=0.3):
             wait_until(lambda: daemon.ctl_json("status")["bans"], "the ban", 30)
+        assert len(nginx.requests(flooder.address)) <= 150
 
         # It takes the state directory from the dying data plane, so that none restarts too soon.
         holder = daemon.host.spawn("flock", "--no-fork", daemon.state_dir, "sleep", 60)
@@ -83,6 +84,7 @@ def test_a_visitor_is_served_through_diversion_floods_and_a_crash(lab, router, n
         os.kill(daemon.data_plane_pid(), signal.SIGKILL)
         killed = time.time()
         router.await_diversion(False)
+        assert time.time() < killed + 4, "by the process's death, and not after half of `hang_after`"
         assert flooder.get().status == 200, "nothing filters it now"
         holder.stop()
         router.await_diversion(timeout=40)

@@ -44,6 +44,12 @@ TEST(ClientNaming, LeavesOneFieldThatOnlyATrustedProxyCanAddTo) {
             "GET http://a/ HTTP/1.1\r\nHost: a\r\nX-Forwarded-For: 192.0.2.1, 192.0.2.3, 10.0.0.2\r\n\r\n");
 }
 
+TEST(ClientNaming, DropsTheOtherFieldsThatNameAClient) {
+  EXPECT_EQ(inspector::ClientNaming(address("198.19.0.7"), false)
+                .apply("GET / HTTP/1.1\r\nForwarded: for=10.0.0.1\r\nX_Real_IP: 10.0.0.1\r\n\r\n"),
+            "GET / HTTP/1.1\r\nX-Forwarded-For: 198.19.0.7\r\n\r\n");
+}
+
 TEST(ClientNaming, KeepsAnHttp2FieldSecret) {
   using Role = inspector::Field::Role;
   inspector::FieldBlock head;

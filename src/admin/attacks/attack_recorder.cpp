@@ -26,6 +26,20 @@ std::string this_host_name() {
   return name.data();
 }
 
+// The median of the last minutes, as by a blocklist that drops some at all times.
+double usually_stopped(const Monitor& monitor, ServiceId service) {
+  std::vector<Monitor::Point> points = monitor.history(service, Monitor::kHistorySeconds);
+  if (points.size() < 30) return 0;
+  const auto middle = points.begin() + std::ssize(points) / 2;
+  std::ranges::nth_element(points, middle, {}, &Monitor::Point::dropped);
+  return middle->dropped;
+}
+
+bool is_about(const v1::Event& of_node, const std::string& service) {
+  const auto& filtered = of_node.filter().services();
+  return filtered.empty() || std::ranges::count(filtered, service) > 0;
+}
+
 }  // namespace
 
 AttackRecorder::AttackRecorder(Node& node, Webhook& webhook)
@@ -43,11 +57,11 @@ void AttackRecorder::add(const engine::DefenceEvent& defence, Instant now) {
   if (!defence.on) return;
   const std::lock_guard lock{mutex_};
   if (!open_.contains(defence.service)) {
-    open_.emplace(
-        defence.service,
-        Watched{{node_.attacks.next_id(), node_.store.state()->names.name_of(defence.service),
-                 traffic_of(node_.dataplane, defence.service),
-                 open_.size() < kLargeSamples ? kPacketsInLargeSample : kPacketsInSmallSample, now}});
+    open_.emplace(defence.service,
+                  Watched{{node_.attacks.next_id(), node_.store.state()->names.name_of(defence.service),
+                           traffic_of(node_.dataplane, defence.service),
+                           open_.size() < kLargeSamples ? kPacketsInLargeSample : kPacketsInSmallSample, now,
+                           usually_stopped(node_.monitor, defence.service)}});
   }
   open_.at(defence.service).attack.add(defence.flood);
 }
@@ -70,7 +84,9 @@ void AttackRecorder::take_samples_and_events(Instant now) {
   for (const auto& event : events) {
     last_event_ = event->sequence();
     if (event->service().empty() && !event->has_standing()) {
-      for (auto& [service, watched] : open_) watched.attack.add(*event);
+      for (auto& [service, watched] : open_) {
+        if (is_about(*event, watched.attack.service())) watched.attack.add(*event);
+      }
     } else if (const auto found = open_.find(state->names.find(event->service()).value_or(kNoService));
                found != open_.end()) {
       found->second.attack.add(*event);

@@ -32,6 +32,14 @@ std::string slack_message(const v1::Attack& attack, const std::string& node) {
       json_string(text));
 }
 
+// Alertmanager's usual templates pass an annotation on to Slack as it is.
+std::string annotation(std::string_view text) {
+  std::string escaped;
+  for (const char letter : text)
+    escaped += letter == '<' ? "%3C" : letter == '>' ? "%3E" : std::string{letter};
+  return json_string(escaped);
+}
+
 // The labels identify the alert, so they hold nothing that changes.
 std::string alertmanager_alerts(const v1::Attack& attack, const std::string& node) {
   google::protobuf::Timestamp ends = attack.until();
@@ -39,8 +47,8 @@ std::string alertmanager_alerts(const v1::Attack& attack, const std::string& nod
   return fmt::format(
       R"([{{"labels":{{"alertname":"SeawallAttack","severity":"warning","instance":{},"service":{},"attack":"{}"}},)"
       R"("annotations":{{"summary":{},"description":{}}},"startsAt":"{}","endsAt":"{}"}}])",
-      json_string(node), json_string(attack.service()), attack.id(), json_string(attack.summary()),
-      json_string(details_of(attack)), api::format_time(attack.since()), api::format_time(ends));
+      json_string(node), json_string(attack.service()), attack.id(), annotation(attack.summary()),
+      annotation(details_of(attack)), api::format_time(attack.since()), api::format_time(ends));
 }
 
 }  // namespace

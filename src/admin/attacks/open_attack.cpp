@@ -79,8 +79,13 @@ std::optional<Key> majority_of(const HeavyHitters<Key>& counts) {
 }  // namespace
 
 OpenAttack::OpenAttack(std::uint32_t id, const std::string& service, const Traffic& traffic,
-                       std::size_t most_packets, Instant now)
-    : first_(traffic), latest_(traffic), counted_(now), last_flooded_(now), packets_(most_packets) {
+                       std::size_t most_packets, Instant now, double usually_stopped)
+    : first_(traffic),
+      latest_(traffic),
+      counted_(now),
+      last_flooded_(now),
+      usually_stopped_(usually_stopped),
+      packets_(most_packets) {
   record_.set_id(id);
   record_.set_service(service);
   *record_.mutable_since() = api::to_timestamp(now);
@@ -156,7 +161,7 @@ void OpenAttack::count(const Traffic& traffic, bool is_defending, bool enforces,
   add_point(point);
 
   // A filter or a ban can end the defence while the flood goes on.
-  const double stopped = packets.second + requests.second;
+  const double stopped = packets.second + requests.second - 2 * usually_stopped_;
   most_stopped_ = std::max(most_stopped_, stopped);
   if (is_defending || stopped >= std::max(kLeastFloodRate, most_stopped_ / 10)) last_flooded_ = now;
   if (!enforces) record_.set_observed(true);

@@ -15,9 +15,10 @@ class OpenAttack {
   static constexpr int kMostPoints = 120;
   static constexpr Duration kCalmFor = std::chrono::seconds{3};
 
-  // `traffic` is the service's counters, here and in count().
+  // `traffic` is the service's counters, here and in count(). `usually_stopped` is per second, before the
+  // attack.
   OpenAttack(std::uint32_t id, const std::string& service, const Traffic& traffic, std::size_t most_packets,
-             Instant now);
+             Instant now, double usually_stopped = 0);
 
   void add(Flood defence) { defences_[defence] = true; }
   void add(const engine::PacketSample& sample, Instant now);
@@ -44,6 +45,7 @@ class OpenAttack {
   Traffic latest_;
   Instant counted_;
   Instant last_flooded_;
+  double usually_stopped_;
   double most_stopped_ = 0;     // Packets and requests in a second.
   double point_seconds_ = 0.5;  // A point of the timeline is full at this length.
   PerFlood<bool> defences_{};

@@ -87,7 +87,8 @@ InspectorOffers::Outcome InspectorOffers::on_answer(const OfferAnswer& answer, P
 
 InspectorOffers::Outcome InspectorOffers::go_without_inspector(const PacketContext& context,
                                                                PendingSplice& pending, Translation& entry) {
-  if (!state_.may_pass_uninspected(context)) return refuse(context, Reason::inspector_busy);
+  if (state_.poll.one_way() || !state_.may_pass_uninspected(context))
+    return refuse(context, Reason::inspector_busy);
   state_.stats.uninspected.add();
   return pass(context, pending, entry);
 }
