@@ -77,7 +77,7 @@ def repeating(*jobs, seconds=60):
 
 def bot(client):
     """Searches over HTTPS, five times in a row."""
-    connections = []
+    connections: list[Connection] = []
 
     def search():
         try:
