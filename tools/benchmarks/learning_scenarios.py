@@ -20,7 +20,7 @@ PEACE = {"rush": 120, "week": 7 * 86400}
 def play(scenario: str, seed: int, calm_seconds: int, seconds: int) -> Measurement:
     """`lost` is the share of the good requests or of the good datagrams, whichever is larger."""
     result = run(BUILD / "tools/benchmarks/learning/learning-bench", scenario, seed, calm_seconds, seconds,
-                 timeout=1800)
+                 timeout=3600)
     figures: Measurement = json.loads(result.stdout)
     figures["lost"] = max(figures[f"{unit}_lost"] / figures[unit] for unit in ("requests", "datagrams"))
     if scenario in ATTACKS:

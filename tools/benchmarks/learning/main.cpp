@@ -180,15 +180,15 @@ Figures rush(const Plan& plan) {
   return scenario.measure_peace();
 }
 
-// It begins at night. Evenings are 25 times as busy, the sixth day is a third busier still, and for ten
-// minutes of each night a backup makes the origin twenty times as slow.
+// It begins at night. The middle of a day is 65 times as busy, the sixth day is a third busier still, and for
+// ten minutes of each night a backup makes the origin twenty times as slow.
 Figures week(const Plan& plan) {
-  Scenario scenario{plan, one_site(), {.visits = 0.5, .quic_visits = 0.1, .program_calls = 2}};
+  Scenario scenario{plan, one_site(), {.visits = 0.2, .quic_visits = 0.02, .program_calls = 1}};
   const Seconds usual_time = scenario.origin.usual_time;
   scenario.users.factor = [&] {
     const double days = scenario.elapsed() / 86'400;
     scenario.origin.usual_time = usual_time * (std::fmod(days + 0.95, 1) < 1.0 / 144 ? 20 : 1);
-    return (1 + 24 * std::pow(std::sin(std::numbers::pi * days), 6)) *
+    return (1 + 64 * std::pow(std::sin(std::numbers::pi * days), 40)) *
            (static_cast<int>(days) == 5 ? 1.33 : 1);
   };
   return scenario.measure_peace();
