@@ -1,6 +1,6 @@
-"""clang-tidy commands that read each directory as one unit.
+"""clang-tidy commands that read each module as one unit.
 
-Nearly all of clang-tidy's time goes on library headers, and this way it reads them once a directory.
+Nearly all of clang-tidy's time goes on library headers, and this way it reads them once a module.
 """
 
 import json
@@ -15,6 +15,8 @@ Flag = tuple[str, ...]
 FLAGS_WITH_A_VALUE = {"-include", "-isystem", "-idirafter", "-iquote"}
 # What changes the meaning of the code. The rest is for g++ alone.
 MEANINGFUL = re.compile(r"-(I|D|U|i|m|std=|pthread)")
+# Folders that are built apart from their module.
+APART = {"src/admin/server", "src/app/ctl", "src/app/gen", "src/quota/client"}
 
 
 def flags_of(command: str) -> list[Flag]:
@@ -49,7 +51,8 @@ class Tidy:
         self._build = build
         entries = json.loads((build / "compile_commands.json").read_text())
         self._flags = {file: flags_of(entry["command"]) for entry in entries
-                       for file in files_in(build / entry["file"]) if file.suffix == ".cpp"}
+                       for file in files_in(build / entry["file"])
+                       if file.suffix == ".cpp" and file.is_relative_to(root)}
 
     def commands(self, files: Iterable[Path]) -> dict[Path, list[str]]:
         """A command for each directory, to run in the build directory. The largest units come first."""
@@ -60,11 +63,12 @@ class Tidy:
         return {directory: self._command(directory, units[directory]) for directory in by_size}
 
     def _directory_for(self, file: Path) -> Path:
-        """A module's headers are read with its code."""
-        headers = self._root / "include/seawall"
-        if headers in file.parents:
-            return self._root / "src" / file.parent.relative_to(headers)
-        return file.parent
+        """A module's folders and public headers are read with its code."""
+        parts = file.parent.relative_to(self._root).parts
+        if parts[:2] == ("include", "seawall"):
+            parts = ("src", *parts[2:])
+        is_apart = parts[:1] != ("src",) or "/".join(parts) in APART
+        return self._root.joinpath(*(parts if is_apart else parts[:2]))
 
     def _command(self, directory: Path, files: list[Path]) -> list[str]:
         unit = self._build / "lint" / ("-".join(directory.relative_to(self._root).parts) + ".cpp")
@@ -74,6 +78,6 @@ class Tidy:
         # begins depends on who included the file.
         ours = "|".join(re.escape(f"/{file.parent.name}/{file.name}") + "$" for file in files)
         # A directory of headers alone has no flags of its own.
-        flags = [flags for file, flags in self._flags.items() if file.parent == directory]
+        flags = [flags for file, flags in self._flags.items() if self._directory_for(file) == directory]
         return ["clang-tidy-19", "--quiet", f"--config-file={self._root / '.clang-tidy'}",
                 f"--header-filter={ours}", str(unit), "--", "-w", *merged(flags or self._flags.values())]

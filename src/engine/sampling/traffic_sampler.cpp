@@ -69,19 +69,20 @@ void TrafficSampler::conclude(const Probe& probe) {
     return;
   }
   if (connection == nullptr || connection->state != Connection::State::open) return;
-  if (probe.is_record && !can_judge_records(probe.service)) return;
-  count(Symptom::slow_answers,
-        connection->acked.after(probe.origin_next) ||
-            state_.connections.detail_of(*connection).origin_next.after(probe.origin_next));
+  const bool answered = connection->acked.after(probe.origin_next) ||
+                        state_.connections.detail_of(*connection).origin_next.after(probe.origin_next);
+  if (!probe.is_record || can_judge_records(probe.service, answered)) count(Symptom::slow_answers, answered);
 }
 
-// A record may be no request, so its wait means something only beside those of some calm seconds.
-bool TrafficSampler::can_judge_records(ServiceId service) {
-  constexpr std::uint32_t enough = 30;
+// A record may be no request, so its wait means something only once the origin is known to answer them.
+bool TrafficSampler::can_judge_records(ServiceId service, bool answered) {
+  constexpr std::uint32_t enough = 20;
   auto& [seconds, latest] = calm_records_[service];
-  if (seconds < enough && state_.budget_counters[service].is_disturbed(Flood::requests)) return false;
-  if (std::exchange(latest, state_.poll.second) != state_.poll.second) ++seconds;
-  return true;
+  if (seconds == enough) return true;
+  if (answered && !state_.budget_counters[service].is_disturbed(Flood::requests) &&
+      std::exchange(latest, state_.poll.second) != state_.poll.second)
+    ++seconds;
+  return false;
 }
 
 void TrafficSampler::maintain() {

@@ -49,14 +49,14 @@ class TrafficSampler {
   void probe_stray(const PacketContext& context);
   void add(ProbeQueue& queue, Probe probe) const;
   void conclude(const Probe& probe);
-  bool can_judge_records(ServiceId service);
+  bool can_judge_records(ServiceId service, bool answered);
   void begin_period();
 
   WorkerState& state_;
   ProbeQueue requests_{OriginHealth::kSlowAfter};
   ProbeQueue strays_{OriginHealth::kUnansweredAfter};
   std::bitset<1 << 18> answering_ports_;  // By the hash of a service and one of its UDP ports.
-  // By service: in how many seconds records were timed, and the latest of them.
+  // By service: in how many calm seconds a record was answered, and the latest of them.
   std::array<std::pair<std::uint32_t, std::uint32_t>, kMaxServices> calm_records_{};
   Instant next_period_;
 };
