@@ -29,13 +29,13 @@ class Section {
 
   // If the key is present, assigns convert(value, arguments...) to `setting`, which otherwise keeps its
   // default. `convert` is an accessor of Value or any function. Returns find(key), for further checks.
-  const Value* get(std::string_view key, auto& setting, auto convert, auto... arguments) {
+  const Value* get(std::string_view key, auto& setting, auto convert, const auto&... arguments) {
     const Value* value = find(key);
     if (value != nullptr) setting = std::invoke(convert, *value, arguments...);
     return value;
   }
   // Like get(), for each item of a list.
-  void append(std::string_view key, auto& settings, auto convert, auto... arguments) {
+  void append(std::string_view key, auto& settings, auto convert, const auto&... arguments) {
     for (const Value& item : items(key)) settings.push_back(std::invoke(convert, item, arguments...));
   }
 

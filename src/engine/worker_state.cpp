@@ -109,7 +109,7 @@ bool WorkerState::is_regular(const HashedClient& who, ServiceId service) {
   return ceilings.admit_regular(context, Flood::requests);
 }
 
-bool WorkerState::count_signature_match(const PacketContext& context) {
+bool WorkerState::count_signature_match(const PacketContext& context) const {
   return poll.policy->packet_signatures->decide(context.packet, context.service->id, poll.now, worker) !=
          nullptr;
 }

@@ -156,7 +156,7 @@ struct WorkerState {
   bool is_regular(const HashedClient& who, ServiceId service);
 
   // For a SYN or a stray packet. A match is counted.
-  [[gnu::always_inline]] bool matches_signature(const PacketContext& context) {
+  [[gnu::always_inline]] bool matches_signature(const PacketContext& context) const {
     return poll.policy->packet_signatures != nullptr && count_signature_match(context);
   }
 
@@ -191,7 +191,7 @@ struct WorkerState {
   std::optional<std::pair<const config::Service*, Reason>> observed_refusal;
 
  private:
-  bool count_signature_match(const PacketContext& context);
+  bool count_signature_match(const PacketContext& context) const;
 
   // By listener: what has_challenging_site() last found, and until when that holds.
   mutable std::array<std::pair<Instant, bool>, kMaxServices> challenging_sites_{};

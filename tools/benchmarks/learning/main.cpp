@@ -156,8 +156,8 @@ Figures pulses(const Plan& plan) {
 
 // A service on each address of a /22. None of them gets enough to start a defence of its own.
 Figures carpet(const Plan& plan) {
-  std::vector<std::vector<Address>> groups;
-  for (std::uint32_t host = 0; host < 1024; ++host) groups.push_back({Address::v4(0xc612'0400 + host)});
+  std::vector<std::vector<Address>> groups(1024);
+  for (std::uint32_t host = 0; host < groups.size(); ++host) groups[host] = {Address::v4(0xc612'0400 + host)};
   Scenario scenario{plan, groups};
   Dice& dice = scenario.network.dice;
   const Shape shape = Shape::any(dice);
