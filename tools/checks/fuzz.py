@@ -48,6 +48,7 @@ UNINSTRUMENTED = {f"lib{name}.a.p"
                   for name in ("admin_server", "dataplane", "inspector", "rpc", "supervisor")}
 # LLVM's own symbolizer is a large package, and binutils is there anyway.
 ENVIRONMENT = {"ASAN_OPTIONS": "allow_addr2line=1:external_symbolizer_path=/usr/bin/addr2line",
+               "CCACHE_BASEDIR": str(BUILD.parent), "CCACHE_NOHASHDIR": "1",
                "CCACHE_EXTRAFILES": ":".join(map(str, LISTS.values())), **os.environ}
 CCACHE = ["ccache"] if shutil.which("ccache") else []
 # Several targets write a file for each input, and the journal waits for the disk.
